@@ -1,0 +1,1 @@
+"""Compiles models for `dlr`. See docs/models.md."""

@@ -1,0 +1,41 @@
+"""`python3 -m models fixtures`: regenerates the committed small fixtures."""
+
+import argparse
+import sys
+
+from models.compiler.logs import hide_tuning_advice
+from models.errors import ToolError, exit_status
+from models.fixture_generator.definitions import all_fixtures
+from models.fixture_generator.generate import generate
+from models.fixture_generator.readme import readme
+from models.formats import executable
+from models.formats.bytecode import Opcode
+from models.paths import FIXTURES
+from models.progress import say
+
+
+def _main() -> None:
+    parser = argparse.ArgumentParser(prog="python3 -m models fixtures")
+    parser.add_argument("names", nargs="*", metavar="NAME", help="default: every fixture")
+    names = parser.parse_args().names
+    hide_tuning_advice()
+    fixtures = {fixture.name: fixture for fixture in all_fixtures()}
+    if unknown := [name for name in names if name not in fixtures]:
+        raise ToolError(f"no fixture is named {unknown[0]!r}; there are: {', '.join(fixtures)}")
+    for name in names or fixtures:
+        say(f"generating {name}")
+        generate(fixtures[name], FIXTURES / name)
+    (FIXTURES / "README.md").write_text(readme(list(fixtures.values())))
+    _require_every_opcode()
+
+
+def _require_every_opcode() -> None:
+    unused = set(Opcode)
+    for path in FIXTURES.glob("*/code.ro"):
+        unused -= executable.parse(path.read_bytes(), str(path)).opcodes()
+    if unused:
+        raise ToolError(f"no fixture uses {', '.join(opcode.name for opcode in sorted(unused))}")
+
+
+if __name__ == "__main__":
+    sys.exit(exit_status(_main))

@@ -1,0 +1,37 @@
+"""The processors that models are compiled for, and how their kernels are linked."""
+
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from models.errors import ToolError
+from models.prerequisites import find_c_compiler
+
+
+@dataclass(frozen=True)
+class Platform:
+    architecture: str  # as Rust spells it
+    triple: str
+    options: str  # the rest of TVM's target string
+    c_compiler: str
+
+    @property
+    def target(self) -> str:
+        return f"llvm -mtriple={self.triple} {self.options}"
+
+    def link(self, library: Path, sources: Sequence[Path], options: Sequence[str] = ()) -> None:
+        command = [find_c_compiler(self.c_compiler), "-shared", "-fPIC", "-o", str(library)]
+        result = subprocess.run(
+            [*command, *map(str, sources), *options], capture_output=True, text=True, check=False
+        )
+        if result.returncode != 0:
+            raise ToolError(f"{self.c_compiler} could not link {library.name}:\n{result.stderr}")
+
+
+X86_64 = Platform("x86_64", "x86_64-linux-gnu", "-mcpu=x86-64", "cc")
+X86_64_V3 = Platform("x86_64", "x86_64-linux-gnu", "-mcpu=x86-64-v3", "cc")
+AARCH64 = Platform("aarch64", "aarch64-linux-gnu", "-mattr=+neon", "aarch64-linux-gnu-gcc")
+ARMV7 = Platform(
+    "arm", "armv7-linux-gnueabihf", "-mattr=+neon -mfloat-abi=hard", "arm-linux-gnueabihf-gcc"
+)

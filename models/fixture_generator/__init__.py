@@ -1,0 +1,1 @@
+"""Makes the small committed models in `models/fixtures`."""

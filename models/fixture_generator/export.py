@@ -1,0 +1,106 @@
+"""Compiles a fixture into its data files and kernel sources."""
+
+import gzip
+from collections.abc import Callable, Mapping
+from functools import partial
+
+import tvm
+from tvm import relay
+
+from models.compiler.platforms import AARCH64, ARMV7, X86_64, Platform
+from models.fixture_generator.fixture import Fixture, Form
+from models.fixture_generator.kernel_sources import (
+    blob_assembly,
+    kernel_assembly,
+    recording_back_end_input,
+    standalone_c,
+)
+from models.fixture_generator.linked_params import lookup_assembly
+from models.formats import executable, layouts
+from models.formats.executable import Executable
+from models.formats.layouts import Layout
+from models.formats.storage_merging import merge_storages
+
+PLATFORMS = (X86_64, AARCH64, ARMV7)
+_LATE_BOUND_FROM_BYTES = 32  # the weights, but not the sizes and offsets
+
+Files = dict[str, bytes]
+
+
+def export(fixture: Fixture) -> Files:
+    """The content of each file, by its path in the fixture's folder."""
+    with tvm.transform.PassContext(opt_level=3):
+        if fixture.form in (Form.GRAPH, Form.GRAPH_LINKED, Form.GRAPH_SINGLE_LIBRARY):
+            return _export_graph(fixture)
+        return _export_vm(fixture)
+
+
+def _export_vm(fixture: Fixture) -> Files:
+    is_c = fixture.form == Form.VM_C_TARGET
+    with recording_back_end_input() as lowered:
+        compiled = relay.vm.compile(fixture.module, "c" if is_c else X86_64.target)
+    raw_code, library = compiled.save()
+    if is_c:
+        files = {"kernels/any/kernels.c.gz": _compressed(standalone_c(library))}
+    else:
+        files = _for_each_platform("kernels", partial(kernel_assembly, lowered[-1]))
+    program = executable.parse(bytes(raw_code))
+    if fixture.patch is not None:
+        program = fixture.patch(program)
+    code = layouts.encode(program)
+
+    if fixture.form == Form.VM_SINGLE_LIBRARY:
+        blob = _module_blob(compiled.mod).replace(raw_code, code)
+        return files | _for_each_platform("blob", partial(blob_assembly, blob))
+    if fixture.form == Form.VM_LATE_BOUND:
+        constants = compiled.get_late_bound_consts(_LATE_BOUND_FROM_BYTES)
+        files["compiled.params"] = _params_file(constants)
+        code = layouts.encode(executable.parse(bytes(compiled.save()[0])))
+    return files | {"code.ro": code} | _old_layouts(program, fixture.every_layout)
+
+
+def _old_layouts(program: Executable, every_layout: bool) -> Files:
+    wanted = [layout for layout in Layout if layout < Layout.G6] if every_layout else [Layout.G1]
+    files = {f"layouts/{old.name.lower()}.ro": layouts.encode(program, old) for old in wanted}
+    if every_layout:
+        files["layouts/g1_offsets.ro"] = layouts.encode(merge_storages(program), Layout.G1)
+    return files
+
+
+def _export_graph(fixture: Fixture) -> Files:
+    with recording_back_end_input() as lowered:
+        factory = relay.build(fixture.module, X86_64.target)
+    files = _for_each_platform("kernels", partial(kernel_assembly, lowered[-1]))
+    graph = factory.get_graph_json()
+    weights = {str(name): value.numpy() for name, value in factory.get_params().items()}
+    weights = dict(sorted({**weights, **fixture.weights}.items()))
+    tensors = {name: tvm.nd.array(value) for name, value in weights.items()}
+
+    if fixture.form == Form.GRAPH_SINGLE_LIBRARY:
+        create = tvm.get_global_func("tvm.graph_executor_factory.create")
+        names_and_tensors = (item for pair in tensors.items() for item in pair)
+        blob = _module_blob(create(graph, factory.get_lib(), "default", *names_and_tensors))
+        return files | _for_each_platform("blob", partial(blob_assembly, blob))
+    if fixture.form == Form.GRAPH_LINKED:
+        files |= _for_each_platform("linked_params", partial(lookup_assembly, graph, weights))
+        tensors = {}
+    return files | {"compiled_model.json": graph.encode(), "compiled.params": _params_file(tensors)}
+
+
+def _for_each_platform(stem: str, assembly: Callable[[Platform], str]) -> Files:
+    return {
+        f"kernels/{platform.architecture}/{stem}.s.gz": _compressed(assembly(platform))
+        for platform in PLATFORMS
+    }
+
+
+def _compressed(source: str) -> bytes:
+    return gzip.compress(source.encode(), mtime=0)
+
+
+def _params_file(tensors: Mapping[str, tvm.nd.NDArray]) -> bytes:
+    return bytes(tvm.runtime.save_param_dict(dict(sorted(tensors.items()))))
+
+
+def _module_blob(module: tvm.runtime.Module) -> bytes:
+    return bytes(tvm.get_global_func("runtime.ModulePackImportsToNDArray")(module).numpy())

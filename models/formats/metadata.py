@@ -1,0 +1,23 @@
+"""`compiled.meta`: the names, types and shapes of a model's inputs and outputs."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    name: str
+    dtype: str
+    shape: tuple[int | None, ...]  # None is a dynamic dimension
+
+
+def write_metadata(
+    folder: Path, inputs: Sequence[TensorSpec], outputs: Sequence[TensorSpec]
+) -> None:
+    document = {
+        "Requirements": {"TargetDeviceType": "cpu"},
+        "Model": {"Inputs": list(map(asdict, inputs)), "Outputs": list(map(asdict, outputs))},
+    }
+    (folder / "compiled.meta").write_text(json.dumps(document, indent=4) + "\n")

@@ -1,0 +1,10 @@
+"""Where the tool reads and writes."""
+
+from pathlib import Path
+
+PACKAGE = Path(__file__).resolve().parent
+ROOT = PACKAGE.parent
+FIXTURES = PACKAGE / "fixtures"
+BUILT_MODELS = ROOT / "target" / "models"
+ENVIRONMENT = ROOT / "target" / "python"
+DOWNLOADS = ROOT / "target" / "downloads"

@@ -1,0 +1,1 @@
+"""Runs models on the independent runtimes that expected outputs come from."""
