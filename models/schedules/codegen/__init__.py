@@ -1,0 +1,1 @@
+"""From Python to LLVM IR, and from there to a Relay operator."""

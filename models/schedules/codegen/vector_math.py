@@ -1,0 +1,101 @@
+"""Elementary functions on vectors, where TVM would call libm once for every lane."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache
+
+import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
+
+from models.schedules.codegen.values import Vector
+from models.schedules.cpu import LANES
+
+# ln 2 in two parts; the first has so few bits that its product with an exponent is exact.
+LN2_HEAD = 355 / 512
+LN2_TAIL = math.log(2) - LN2_HEAD
+# Adding this rounds a float to an integer and leaves that integer in the low bits.
+ROUNDER = 1.5 * 2**23
+EXPONENT_BIAS, MANTISSA_BITS = 127, 23
+# From here on, erf is 1 in single precision.
+ERF_SATURATION = 4.0
+
+
+def _interpolate(
+    function: Callable[[float], float], low: float, high: float, degree: int
+) -> list[float]:
+    """Coefficients of a near-minimax polynomial, lowest power first."""
+    series = Chebyshev.interpolate(np.vectorize(function), degree, domain=[low, high])
+    return [float(coefficient) for coefficient in series.convert(kind=Polynomial).coef]
+
+
+@cache
+def _expm1_over_x() -> list[float]:
+    return _interpolate(lambda x: math.expm1(x) / x, -0.35, 0.35, 5)
+
+
+@cache
+def _log_erfc_over_x() -> list[float]:
+    # Weighted by the slope of erf in this quantity, so the fit is good where it matters.
+    points = np.linspace(1e-3, ERF_SATURATION, 2000)
+    tails = np.array([math.erfc(point) for point in points])
+    fit = Polynomial.fit(points, np.log(tails) / points, 8, w=tails * points + 1e-6)
+    return [float(coefficient) for coefficient in fit.convert().coef]
+
+
+@cache
+def _tanh_over_x() -> list[float]:
+    return _interpolate(lambda square: math.tanh(square**0.5) / square**0.5, 0.0, 0.25, 4)
+
+
+def _horner(x: Vector, coefficients: Sequence[float]) -> Vector:
+    total = x.code.splat(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        total = total.times_plus(x, coefficient)
+    return total
+
+
+def _clamp_keeping_nan(x: Vector, low: float, high: float) -> Vector:
+    return x.code.splat(high).minimum(x.code.splat(low).maximum(x))
+
+
+def _exp_parts(x: Vector, bias: int) -> tuple[Vector, Vector]:
+    """`m` and `p` with e^x = m p 2^(127 - bias), where `p` is a power of two or zero."""
+    biased = x.times_plus(math.log2(math.e), ROUNDER + bias)
+    exponent = biased - (ROUNDER + bias)
+    rest = exponent.times_plus(-LN2_TAIL, exponent.times_plus(-LN2_HEAD, x))
+    mantissa = _horner(rest, _expm1_over_x()).times_plus(rest, 1.0)
+    return mantissa, biased.bits_shifted_left(MANTISSA_BITS)
+
+
+def exp(x: Vector) -> Vector:
+    """Overflows to infinity where `expf` does; results below 2e-38 become zero."""
+    # Half the power, doubled afterwards, because 2^128 itself is not a float.
+    mantissa, half_power = _exp_parts(_clamp_keeping_nan(x, -87.5, 89.0), EXPONENT_BIAS - 1)
+    return (mantissa + mantissa) * half_power
+
+
+def sigmoid(x: Vector) -> Vector:
+    return x.code.splat(1.0) / (exp(-x) + 1.0)
+
+
+def tanh(x: Vector) -> Vector:
+    size = x.intrinsic("fabs")
+    large = x.code.splat(1.0) - x.code.splat(2.0) / (exp(size + size) + 1.0)
+    # The subtraction above cancels near zero.
+    small = _horner(x * x, _tanh_over_x()) * size
+    return size.compare("olt", 0.5).choose(small, large).intrinsic("copysign", x)
+
+
+def erf(x: Vector) -> Vector:
+    size = x.code.splat(ERF_SATURATION).minimum(x.intrinsic("fabs"))
+    mantissa, power = _exp_parts(_horner(size, _log_erfc_over_x()) * size, EXPONENT_BIAS)
+    return (-mantissa).times_plus(power, 1.0).intrinsic("copysign", x)
+
+
+def across_lanes(x: Vector, combine: Callable[[Vector, Vector], Vector]) -> Vector:
+    """The combination of all lanes, in every lane."""
+    distance = LANES // 2
+    while distance:
+        x = combine(x, x.permuted([lane ^ distance for lane in range(LANES)]))
+        distance //= 2
+    return x

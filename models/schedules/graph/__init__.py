@@ -1,0 +1,1 @@
+"""Analyses of Relay graphs that the rules share."""

@@ -1,0 +1,71 @@
+"""Dense and grouped convolution, as a matrix product that reads its windows in place."""
+
+from math import prod
+
+from models.schedules.codegen.kernel import Kernel
+from models.schedules.codegen.values import Pointer
+from models.schedules.cpu import LANES
+from models.schedules.kernels.epilogue import Epilogue
+from models.schedules.kernels.matmul import Left, Right, matmul
+from models.schedules.kernels.rows import contiguous
+from models.schedules.kernels.tile import Depth
+from models.schedules.kernels.window import Axis
+from models.schedules.view import Floats, Shape, View, runs
+
+
+def convolution(
+    image: View, down: Axis, across: Axis, weights: Floats, bias: Floats, epilogue: Epilogue
+) -> View:
+    """`image` is channels-last, `weights` [outputs, inputs of a group, height, width]."""
+    image = padded(image, down, across)
+    batch, inputs = image.shape[0], weights.shape[1]
+    groups = image.shape[3] // inputs
+    image_stride, row_stride, pixel_stride, _ = image.strides
+    pixels = _merged(
+        (batch, down.outputs, across.outputs),
+        (image_stride, row_stride * down.stride, pixel_stride * across.stride),
+    )
+    window = _merged(
+        (down.taps, across.taps, inputs),
+        (row_stride * down.dilation, pixel_stride * across.dilation, 1),
+    )
+    left = Left(image, groups, inputs, *pixels, Depth(*window))
+    by_group = weights.reshape(groups, -1, *weights.shape[1:]).transpose(0, 3, 4, 2, 1)
+    matrices = by_group.reshape(groups, -1, len(weights) // groups)
+    right = Right.of_weights(matrices, left.rows, bias.reshape(groups, -1))
+    return matmul("conv2d", left, right, epilogue, grouped=True)
+
+
+def _merged(extents: Shape, strides: Shape) -> tuple[Shape, Shape]:
+    """The same positions with as few axes as possible."""
+    merged_extents, merged_strides = zip(*runs(extents, strides) or [(1, 1)], strict=True)
+    return merged_extents, merged_strides
+
+
+def padded(image: View, down: Axis, across: Axis) -> View:
+    """A contiguous channels-last image with the zeros that the window reaches."""
+    image = contiguous(image)
+    if (down.padded_size, across.padded_size) == (down.size, across.size):
+        return image
+    batch, _, _, channels = image.shape
+    kernel = Kernel()
+    row_floats = across.size * channels
+    target = kernel.output + kernel.task * (across.padded_size * channels)
+    middle = target + across.before * channels
+    _clear(kernel, target, across.before * channels)
+    _clear(kernel, middle + row_floats, across.after * channels)
+    y = kernel.task % down.padded_size - down.before
+    inside = (y >= 0) & (y < down.size)
+    with kernel.when(inside):
+        source = kernel.read(image) + (kernel.task // down.padded_size * down.size + y) * row_floats
+        for start, lanes in kernel.chunks(row_floats, LANES):
+            (middle + start).store((source + start).load(lanes), lanes)
+    with kernel.when(~inside):
+        _clear(kernel, middle, row_floats)
+    shape = (batch, down.padded_size, across.padded_size, channels)
+    return kernel.finish("pad", shape, batch * down.padded_size, prod(shape) // LANES)
+
+
+def _clear(kernel: Kernel, target: Pointer, floats: int) -> None:
+    for start, lanes in kernel.chunks(floats, LANES):
+        (target + start).store(kernel.splat(0.0), lanes)

@@ -1,0 +1,1 @@
+"""Which Relay calls become which kernels."""

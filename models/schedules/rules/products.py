@@ -1,0 +1,34 @@
+"""Dense layers and batched matrix products."""
+
+from tvm import relay
+
+from models.schedules.graph.context import Context, Replacement
+from models.schedules.graph.dataflow import operator_name, static_shape
+from models.schedules.graph.formulas import Fused
+from models.schedules.kernels.matmul import Left, Right, matmul
+from models.schedules.view import View
+
+
+def product(context: Context, call: relay.Call) -> Replacement | None:
+    rank = 3 if operator_name(call) == "nn.batch_matmul" else 2
+    if any(len(static_shape(operand)) != rank for operand in call.args):
+        return None
+    is_dense = operator_name(call) == "nn.dense"
+    flips = (False, True) if is_dense else (call.attrs.transpose_a, call.attrs.transpose_b)
+    batch = static_shape(call)[0] if rank == 3 else 1
+    fused = Fused.after(context, call, is_image=False)
+
+    def matrices(side: int) -> View:
+        view = context.view(call.args[side])
+        view = view.broadcast((batch, *view.shape[-2:]))
+        return view.transposed((0, 2, 1)) if flips[side] else view
+
+    def build() -> View:
+        left, second, epilogue = Left.of_matrices(matrices(0)), matrices(1), fused.epilogue()
+        if second.is_constant and second.strides[0] == 0:
+            scale, bias, epilogue = epilogue.split_affine(second.shape[2])
+            shared = Right.of_weights(second.array()[:1] * scale, left.rows, bias[None])
+            return fused.result(matmul("matmul", left, shared, epilogue))
+        return fused.result(matmul("matmul", left, Right.of_matrices(second, left.rows), epilogue))
+
+    return Replacement(fused.nodes, build)
