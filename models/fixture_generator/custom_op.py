@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 
-import tvm
 from tvm import relay, te
 from tvm.relay.op import op as registry
 
@@ -15,7 +14,6 @@ def custom_op(
 ) -> relay.Call:
     """Call a new operator that is never fused. `compute` gets one tensor for each argument."""
 
-    @tvm.target.override_native_generic_func(f"{name}_strategy")
     def strategy(*_call: object) -> registry.OpStrategy:
         choices = registry.OpStrategy()
         choices.add_implementation(

@@ -29,7 +29,8 @@ Files = dict[str, bytes]
 
 def export(fixture: Fixture) -> Files:
     """The content of each file, by its path in the fixture's folder."""
-    with tvm.transform.PassContext(opt_level=3):
+    config = {"tir.disable_assert": not fixture.kernels_check_arguments}
+    with tvm.transform.PassContext(opt_level=3, config=config):
         if fixture.form in (Form.GRAPH, Form.GRAPH_LINKED, Form.GRAPH_SINGLE_LIBRARY):
             return _export_graph(fixture)
         return _export_vm(fixture)

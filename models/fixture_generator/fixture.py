@@ -32,6 +32,8 @@ class Fixture:
     form: Form = Form.VM
     tolerances: Tolerances | None = None
     every_layout: bool = False
+    # The checks are most of a small kernel, so fixtures with many kernels go without.
+    kernels_check_arguments: bool = True
     # Parameters of `main` that a graph's params file fills, so that they keep their position.
     weights: Mapping[str, Array] = field(default_factory=dict)
     # For bytecode that the compiler will not emit.

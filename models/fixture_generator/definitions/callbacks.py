@@ -40,6 +40,7 @@ def sort() -> Fixture:
         module_of([*inputs.values(), counts], *results.values()),
         list(results),
         {"ties": _sort_inputs(limit=2), "spread": _sort_inputs(limit=127)},
+        kernels_check_arguments=False,
         tolerances=EXACT,
     )
 
@@ -137,6 +138,7 @@ def cblas() -> Fixture:
         module_of(inputs, *results.values()),
         list(results),
         {"random": [floats(seed, *shape) for seed, shape in enumerate(shapes.values())]},
+        kernels_check_arguments=False,
         expected=lambda a, b, batch_a, batch_b: [a @ b] * 4 + [batch_a @ batch_b] * 8,
     )
 

@@ -1,0 +1,59 @@
+"""Builds the entries of the catalogue into `target/models`, each once for its recipe."""
+
+import functools
+import hashlib
+import os
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from models import cache, environment
+from models.catalogue import CATALOGUE
+from models.errors import ToolError
+from models.paths import BUILT_MODELS, ROOT
+from models.progress import step
+from models.source_digest import source_digest
+
+_MOST_PARALLEL_BUILDS = 4  # each takes one core and up to 2 GB
+
+
+def build_all(names: Sequence[str]) -> Iterator[Path]:
+    for name in names:
+        if name not in CATALOGUE:
+            raise ToolError(f"no model is named {name!r}; there are: {', '.join(CATALOGUE)}")
+    with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), _MOST_PARALLEL_BUILDS)) as pool:
+        yield from pool.map(_build, names)
+
+
+@functools.cache
+def recipe_key(name: str) -> str:
+    """Covers the toolchain, the builder's code, its options and the keys of what it needs."""
+    entry = CATALOGUE[name]
+    parts = [
+        environment.toolchain_key(),
+        source_digest(f"models.builders.{entry.builder}", ROOT),
+        repr(sorted(entry.options.items())),
+        *map(recipe_key, entry.needs),
+    ]
+    return hashlib.sha256("\n".join(parts).encode()).hexdigest()
+
+
+def _build(name: str) -> Path:
+    folder = BUILT_MODELS / name
+    cache.ensure(folder, recipe_key(name), functools.partial(_run_builder, name))
+    return folder
+
+
+def _run_builder(name: str, folder: Path) -> None:
+    python = environment.interpreter()
+    for need in CATALOGUE[name].needs:
+        _build(need)
+    with step(f"building {name}"):
+        command = [str(python), "-m", "models.builders", name, str(folder)]
+        builder = subprocess.run(
+            command, env=environment.variables(), stdout=sys.stderr, check=False
+        )
+        if builder.returncode != 0:
+            raise ToolError(f"could not build {name}; the reason is above")

@@ -1,0 +1,21 @@
+"""Runs an ONNX model on onnxruntime."""
+
+from collections.abc import Callable
+
+import onnx
+import onnxruntime
+
+from models.formats.cases import Array
+
+
+def load_on_onnxruntime(model: onnx.ModelProto) -> Callable[..., list[Array]]:
+    """A function from the model's inputs, in order, to its outputs."""
+    session = onnxruntime.InferenceSession(
+        model.SerializeToString(), providers=["CPUExecutionProvider"]
+    )
+    names = [value.name for value in session.get_inputs()]
+
+    def run(*inputs: Array) -> list[Array]:
+        return list(session.run(None, dict(zip(names, inputs, strict=True))))
+
+    return run

@@ -1,0 +1,39 @@
+"""A digest of the code that a module runs, so that a cache notices the edits that matter."""
+
+import ast
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+
+
+def source_digest(module: str, root: Path) -> str:
+    """Covers `module` and what it imports from under `root`, but not comments or layout."""
+    trees: dict[Path, ast.Module] = {}
+    pending = [module]
+    while pending:
+        path = _source_file(pending.pop(), root)
+        if path is not None and path not in trees:
+            trees[path] = ast.parse(path.read_text())
+            pending += _imported_names(trees[path], path.relative_to(root).parent.parts)
+    digest = hashlib.sha256()
+    for path in sorted(trees):
+        digest.update(ast.dump(trees[path]).encode())
+    return digest.hexdigest()
+
+
+def _source_file(module: str, root: Path) -> Path | None:
+    stem = root.joinpath(*module.split("."))
+    return next(
+        (path for path in (stem.with_suffix(".py"), stem / "__init__.py") if path.is_file()), None
+    )
+
+
+def _imported_names(tree: ast.Module, package: tuple[str, ...]) -> Iterator[str]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            parents = package[: len(package) + 1 - node.level] if node.level else ()
+            base = ".".join(filter(None, [*parents, node.module]))
+            yield base
+            yield from (f"{base}.{alias.name}" for alias in node.names)  # may be submodules
