@@ -15,6 +15,14 @@ from models.schedules.view import Shape, View
 # Below this many vector operations, waking another thread costs more than it saves.
 PARALLEL_WORK = 8_000
 
+# The first word of a thread's scratch holds the last task that it ran; no task follows -2.
+RESET_SCRATCH = f"""
+define i32 @{NAME_PLACEHOLDER}_reset(ptr %scratch) {{
+store i32 -2, ptr %scratch
+ret i32 0
+}}
+"""
+
 
 class Kernel(Function):
     def __init__(self) -> None:
@@ -54,7 +62,7 @@ class Kernel(Function):
         pointers = [f"%input{i}" for i in range(len(self._arguments))] + ["%output", "%scratch"]
         parameters = ["i64 %task", *(f"ptr noalias {name}" for name in pointers)]
         program = Program(
-            source=self.definition(NAME_PLACEHOLDER, parameters),
+            source=RESET_SCRATCH + self.definition(NAME_PLACEHOLDER, parameters),
             shape=shape,
             dtype=dtype,
             tasks=tasks,

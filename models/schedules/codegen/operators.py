@@ -13,8 +13,9 @@ from functools import cache
 import tvm
 from tvm import relay, te, tir
 
+from models.schedules.cpu import FLOAT_BYTES
+
 NAME_PLACEHOLDER = "KERNEL_NAME"
-NO_PREVIOUS_TASK = -2
 
 # These only name the kernels in a profile.
 OPERATOR_NAMES = (
@@ -39,6 +40,8 @@ OPERATOR_NAMES = (
 
 @dataclass(frozen=True)
 class Program:
+    """`source` defines the task, and a `_reset` function that prepares a thread's scratch."""
+
     source: str
     shape: tuple[int, ...]
     dtype: str
@@ -117,19 +120,34 @@ def _compute(
 
 
 def _task_loop(symbol: str, program: Program, pointers: list[tir.Var]) -> tir.Stmt:
-    builder = tir.ir_builder.create()
-    anchor = te.thread_axis("kernel")
-    source = program.source.replace(NAME_PLACEHOLDER, symbol)
-    builder.scope_attr(anchor, "pragma_import_llvm", source)
-    scratch = tir.reinterpret("handle", tir.const(0, "uint64"))
-    if program.scratch_floats:
+    task, scratch = tir.Var("task", "int32"), tir.Var("scratch", "handle")
+    call = tir.call_extern("int32", symbol, task.astype("int64"), *pointers, scratch)
+    kind = tir.ForKind.PARALLEL if program.parallel else tir.ForKind.SERIAL
+    body = tir.For(task, 0, program.tasks, kind, tir.Evaluate(call))
+    if not program.scratch_floats:
+        body = tir.LetStmt(scratch, tir.reinterpret("handle", tir.const(0, "uint64")), body)
+    else:
+        mark = tir.Evaluate(tir.call_extern("int32", f"{symbol}_reset", scratch))
+        body = tir.SeqStmt([mark, body])
+        body = _with_workspace(scratch, program.scratch_floats * FLOAT_BYTES, body)
         if program.parallel:
             # Threads start here, so each allocates once and keeps its scratch between tasks.
-            builder.scope_attr(anchor, "pragma_parallel_launch_point", 1)
-        words = builder.allocate("int32", program.scratch_floats, name="scratch")
-        words[0] = NO_PREVIOUS_TASK
-        scratch = words.asobject().data
-    kind = "parallel" if program.parallel else "serial"
-    with builder.for_range(0, program.tasks, name="task", kind=kind) as task:
-        builder.emit(tir.call_extern("int32", symbol, task.astype("int64"), *pointers, scratch))
-    return builder.get()
+            body = tir.AttrStmt(task, "pragma_parallel_launch_point", 1, body)
+    source = program.source.replace(NAME_PLACEHOLDER, symbol)
+    return tir.AttrStmt(task, "pragma_import_llvm", tir.StringImm(source), body)
+
+
+def _with_workspace(pointer: tir.Var, size: int, body: tir.Stmt) -> tir.Stmt:
+    """Calls the runtime itself: TVM would hoist an `Allocate` to where the threads share it."""
+    cpu, float_type = (tvm.cpu().device_type, 0), (tvm.DataTypeCode.FLOAT, 32)
+    allocate = tir.call_intrin(
+        "handle", "tir.TVMBackendAllocWorkspace", *cpu, tir.const(size, "uint64"), *float_type
+    )
+    free = tir.call_intrin("int32", "tir.TVMBackendFreeWorkspace", *cpu, pointer)
+    fail = tir.Evaluate(tir.call_intrin("int32", "tir.tvm_throw_last_error"))
+    steps = [
+        tir.IfThenElse(tir.isnullptr(pointer), fail, None),
+        body,
+        tir.IfThenElse(free != 0, fail, None),
+    ]
+    return tir.LetStmt(pointer, allocate, tir.SeqStmt(steps))

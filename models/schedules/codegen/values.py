@@ -43,6 +43,9 @@ class Listing:
         self.do(call)
         return ""
 
+    def integer(self, index: Index) -> Integer:
+        return Integer(self, str(index))
+
     def splat(self, number: float) -> Vector:
         # LLVM spells a float constant as the bits of the double with the same value.
         (single,) = struct.unpack("f", struct.pack("f", number))
@@ -217,6 +220,11 @@ class Pointer(Value):
     def __add__(self, offset: Index) -> Pointer:
         line = f"getelementptr {self._element}, ptr {self}, i64 {offset}"
         return Pointer(self.code, self.code.let(line), self.dtype)
+
+    def if_set_else(self, flag: Flag, other: Pointer) -> Pointer:
+        return Pointer(
+            self.code, self.code.let(f"select i1 {flag}, ptr {self}, ptr {other}"), self.dtype
+        )
 
     def cast(self, dtype: str) -> Pointer:
         return Pointer(self.code, self.name, dtype)

@@ -70,7 +70,9 @@ class Panel:
     columns: int
     # Whether whole vectors may be read past the last column.
     padded: bool = True
-    bias: Pointer | None = None
+    # What the sums start from, and its step from row to row: none for a bias.
+    initial: Pointer | None = None
+    initial_stride: Index = 0
 
 
 @dataclass(frozen=True)
@@ -90,8 +92,13 @@ def multiply_tile(
     prefetch: Prefetch | None = None,
 ) -> None:
     columns = [(c, min(LANES, panel.columns - c)) for c in range(0, panel.columns, LANES)]
-    initial = [(panel.bias + c).load() if panel.bias else kernel.splat(0.0) for c, _ in columns]
-    sums = [[kernel.vector_variable(value) for value in initial] for _ in rows]
+
+    def initial(row: int, column: int) -> Vector:
+        if panel.initial is None:
+            return kernel.splat(0.0)
+        return (panel.initial + row * panel.initial_stride + column).load()
+
+    sums = [[kernel.vector_variable(initial(r, c)) for c, _ in columns] for r in range(len(rows))]
 
     def accumulate(left: Index, step: Index) -> None:
         line = panel.start + step * panel.stride

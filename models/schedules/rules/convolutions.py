@@ -9,6 +9,7 @@ from models.schedules.kernels.convolution import convolution
 from models.schedules.kernels.depthwise import Depthwise, depthwise, pack_taps
 from models.schedules.kernels.rows import contiguous
 from models.schedules.kernels.window import Axis
+from models.schedules.kernels.winograd.layer import winograd, winograd_pays
 from models.schedules.view import TO_CHANNELS_LAST, Shape, View
 
 
@@ -48,6 +49,8 @@ def conv2d(context: Context, call: relay.Call) -> Replacement | None:
         if call.attrs.groups == channels == image.shape[3]:
             layer = Depthwise(down, across, channels, pack_taps(array, bias), epilogue)
             return fused.result(depthwise(image, layer))
+        if call.attrs.groups == 1 and winograd_pays(image.shape[0], down, across, *array.shape[:2]):
+            return fused.result(winograd(image, down, across, array, bias, epilogue))
         return fused.result(convolution(image, down, across, array, bias, epilogue))
 
     return Replacement(fused.nodes, build)
