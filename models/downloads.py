@@ -74,9 +74,12 @@ def fetch_once(
 
 def fetch_url(url: str, folder: Path) -> Path:
     path = folder / "download"
-    with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response, path.open("wb") as file:
-        with tqdm.wrapattr(response, "read", total=response.length) as counted:
-            shutil.copyfileobj(counted, file)
+    with (
+        urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response,
+        tqdm.wrapattr(response, "read", total=response.length) as counted,
+        path.open("wb") as file,
+    ):
+        shutil.copyfileobj(counted, file)
     return path
 
 

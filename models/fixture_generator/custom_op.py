@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+import tvm
 from tvm import relay, te
 from tvm.relay.op import op as registry
 
@@ -30,5 +31,6 @@ def custom_op(
     operator.add_type_rel(name, lambda _types, _attributes: result)
     registry.register_pattern(name, registry.OpPattern.OPAQUE)
     registry.register_stateful(name, False)
-    registry.register_strategy(name, strategy)
+    generic = tvm.target.override_native_generic_func(f"{name}_strategy")
+    registry.register_strategy(name, generic(strategy))
     return relay.Call(operator, arguments)
