@@ -1,5 +1,6 @@
 """Dense and grouped convolution, as a matrix product that reads its windows in place."""
 
+from dataclasses import dataclass
 from math import prod
 
 from models.schedules.codegen.kernel import Kernel
@@ -13,27 +14,39 @@ from models.schedules.kernels.window import Axis
 from models.schedules.view import Floats, Shape, View, runs
 
 
-def convolution(
-    image: View, down: Axis, across: Axis, weights: Floats, bias: Floats, epilogue: Epilogue
-) -> View:
-    """`image` is channels-last, `weights` [outputs, inputs of a group, height, width]."""
+@dataclass(frozen=True)
+class Convolution:
+    down: Axis
+    across: Axis
+    # [outputs, inputs of a group, height, width]
+    weights: Floats
+    bias: Floats
+    epilogue: Epilogue
+
+    def window(self, row_stride: int, pixel_stride: int) -> Depth:
+        extents = (self.down.taps, self.across.taps, self.weights.shape[1])
+        strides = (row_stride * self.down.dilation, pixel_stride * self.across.dilation, 1)
+        return Depth(*_merged(extents, strides))
+
+    def matrices(self, groups: int, pixels: int) -> Right:
+        """The weights in the order of `window`, packed for products of so many pixels."""
+        by_group = self.weights.reshape(groups, -1, *self.weights.shape[1:])
+        matrices = by_group.transpose(0, 3, 4, 2, 1).reshape(groups, -1, by_group.shape[1])
+        return Right.of_weights(matrices, pixels, self.bias.reshape(groups, -1))
+
+
+def convolution(image: View, layer: Convolution) -> View:
+    """`image` is channels-last; the result has a row for each pixel."""
+    down, across, inputs = layer.down, layer.across, layer.weights.shape[1]
     image = padded(image, down, across)
-    batch, inputs = image.shape[0], weights.shape[1]
     groups = image.shape[3] // inputs
     image_stride, row_stride, pixel_stride, _ = image.strides
     pixels = _merged(
-        (batch, down.outputs, across.outputs),
+        (image.shape[0], down.outputs, across.outputs),
         (image_stride, row_stride * down.stride, pixel_stride * across.stride),
     )
-    window = _merged(
-        (down.taps, across.taps, inputs),
-        (row_stride * down.dilation, pixel_stride * across.dilation, 1),
-    )
-    left = Left(image, groups, inputs, *pixels, Depth(*window))
-    by_group = weights.reshape(groups, -1, *weights.shape[1:]).transpose(0, 3, 4, 2, 1)
-    matrices = by_group.reshape(groups, -1, len(weights) // groups)
-    right = Right.of_weights(matrices, left.rows, bias.reshape(groups, -1))
-    return matmul("conv2d", left, right, epilogue, grouped=True)
+    left = Left(image, groups, inputs, *pixels, layer.window(row_stride, pixel_stride))
+    return matmul("conv2d", left, layer.matrices(groups, left.rows), layer.epilogue, grouped=True)
 
 
 def _merged(extents: Shape, strides: Shape) -> tuple[Shape, Shape]:

@@ -157,7 +157,8 @@ class _Product:
                 self._tile(matrix, tile * height, height, index, panel, prefetch)
         if last_rows:
             with kernel.when(stop.equals(self._tiles)):
-                self._tile(matrix, whole_tiles * height, last_rows, index, panel, None)
+                prefetch = None if whole_tiles else self._share_of_next_panel(panel, first)
+                self._tile(matrix, whole_tiles * height, last_rows, index, panel, prefetch)
 
     def _share_of_next_panel(self, panel: Panel, tile: Integer) -> Prefetch | None:
         """Large weights come from memory; each tile of a block fetches a part of the next panel."""

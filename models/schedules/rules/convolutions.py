@@ -1,16 +1,24 @@
 """Which kernel computes a convolution."""
 
+from collections.abc import Callable
+from math import prod
+
 from tvm import relay
 
 from models.schedules.graph.context import Context, Replacement
-from models.schedules.graph.dataflow import integers, static_shape
+from models.schedules.graph.dataflow import integers, operator_name, static_shape
 from models.schedules.graph.formulas import Fused
-from models.schedules.kernels.convolution import convolution
+from models.schedules.kernels.chain import chain
+from models.schedules.kernels.convolution import Convolution, convolution
 from models.schedules.kernels.depthwise import Depthwise, depthwise, pack_taps
 from models.schedules.kernels.rows import contiguous
 from models.schedules.kernels.window import Axis
 from models.schedules.kernels.winograd.layer import winograd, winograd_pays
 from models.schedules.view import TO_CHANNELS_LAST, Shape, View
+
+# In floats. Smaller images stay cached anyway; heavier weights would be read again for each row.
+SMALLEST_CHAINED = 32768
+HEAVIEST_CHAINED = 16384
 
 
 def window_axes(call: relay.Call, taps: Shape) -> tuple[Axis, Axis]:
@@ -31,26 +39,76 @@ def window_axes(call: relay.Call, taps: Shape) -> tuple[Axis, Axis]:
 
 
 def conv2d(context: Context, call: relay.Call) -> Replacement | None:
-    data, weights = call.args
-    layouts = (call.attrs.data_layout, call.attrs.kernel_layout, call.attrs.out_layout or "NCHW")
-    if layouts != ("NCHW", "OIHW", "NCHW") or not isinstance(weights, relay.Constant):
+    if not _is_supported(call):
         return None
-    if not static_shape(data) or not static_shape(weights):
-        return None
-    fused = Fused.after(context, call, is_image=True)
+    stages = _stages_from(context, call)
 
     def build() -> View:
-        image = contiguous(context.view(data).transposed(TO_CHANNELS_LAST))
-        channels = static_shape(call)[1]
-        scale, bias, epilogue = fused.epilogue().split_affine(channels)
-        array = weights.data.numpy().reshape(channels, -1, *static_shape(weights)[2:])
-        array = array * scale[:, None, None, None]
-        down, across = window_axes(call, array.shape[2:])
-        if call.attrs.groups == channels == image.shape[3]:
-            layer = Depthwise(down, across, channels, pack_taps(array, bias), epilogue)
-            return fused.result(depthwise(image, layer))
-        if call.attrs.groups == 1 and winograd_pays(image.shape[0], down, across, *array.shape[:2]):
-            return fused.result(winograd(image, down, across, array, bias, epilogue))
-        return fused.result(convolution(image, down, across, array, bias, epilogue))
+        image = contiguous(context.view(call.args[0]).transposed(TO_CHANNELS_LAST))
+        layers = [_layer(stage) for stage in stages]
+        computed = chain(image, layers) if len(layers) > 1 else _alone(image, layers[0])
+        return stages[-1].result(computed)
 
-    return Replacement(fused.nodes, build)
+    return Replacement([node for stage in stages for node in stage.nodes], build)
+
+
+def _is_supported(node: relay.Expr) -> bool:
+    if operator_name(node) != "nn.conv2d" or not isinstance(node.args[1], relay.Constant):
+        return False
+    layouts = (node.attrs.data_layout, node.attrs.kernel_layout, node.attrs.out_layout or "NCHW")
+    is_static = all(static_shape(tensor) for tensor in (node, *node.args))
+    return is_static and layouts == ("NCHW", "OIHW", "NCHW")
+
+
+def _is_depthwise(call: relay.Call) -> bool:
+    return bool(call.attrs.groups == static_shape(call)[1] == static_shape(call.args[0])[1])
+
+
+def _axes(call: relay.Call) -> tuple[Axis, Axis]:
+    return window_axes(call, static_shape(call.args[1])[2:])
+
+
+def _layer(stage: Fused) -> Convolution | Depthwise:
+    call = stage.nodes[0]
+    channels = static_shape(call)[1]
+    scale, bias, epilogue = stage.epilogue().split_affine(channels)
+    weights = call.args[1].data.numpy()
+    weights = weights.reshape(channels, -1, *weights.shape[2:]) * scale[:, None, None, None]
+    if _is_depthwise(call):
+        return Depthwise(*_axes(call), channels, pack_taps(weights, bias), epilogue)
+    return Convolution(*_axes(call), weights, bias, epilogue)
+
+
+def _alone(image: View, layer: Convolution | Depthwise) -> View:
+    if isinstance(layer, Depthwise):
+        return depthwise(image, layer)
+    outputs, inputs = layer.weights.shape[:2]
+    is_dense = inputs == image.shape[3]
+    if is_dense and winograd_pays(image.shape[0], layer.down, layer.across, inputs, outputs):
+        return winograd(image, layer)
+    return convolution(image, layer)
+
+
+def _stages_from(context: Context, call: relay.Call) -> list[Fused]:
+    """`call` alone, or a chain around a depthwise convolution that passes large images on."""
+    stages = [Fused.after(context, call, is_image=True)]
+
+    def extend(accepts: Callable[[relay.Call], bool]) -> bool:
+        last = stages[-1].nodes[-1]
+        user = context.flow.only_user(last)
+        if user is None or user in context.claimed or not _is_supported(user):
+            return False
+        if prod(static_shape(last)) < SMALLEST_CHAINED or not accepts(user):
+            return False
+        stages.append(Fused.after(context, user, is_image=True))
+        return True
+
+    if _is_depthwise(call) or (_is_light(call) and extend(_is_depthwise)):
+        extend(lambda user: _is_light(user) and all(axis.is_pointwise for axis in _axes(user)))
+    return stages
+
+
+def _is_light(call: relay.Call) -> bool:
+    """Whether the weights of a dense convolution can stay cached from one row to the next."""
+    is_dense = call.attrs.groups == 1 and not _is_depthwise(call)
+    return is_dense and prod(static_shape(call.args[1])) <= HEAVIEST_CHAINED

@@ -8,7 +8,7 @@ import numpy as np
 from models.schedules.codegen.kernel import Kernel
 from models.schedules.codegen.values import Index, Integer, Vector
 from models.schedules.cpu import LANES, ceil_div
-from models.schedules.kernels.convolution import padded
+from models.schedules.kernels.convolution import Convolution, padded
 from models.schedules.kernels.epilogue import Epilogue
 from models.schedules.kernels.window import Axis
 from models.schedules.kernels.winograd.products import multiply_points
@@ -39,10 +39,9 @@ def winograd_pays(batch: int, down: Axis, across: Axis, inputs: int, outputs: in
     return min(inputs, outputs) >= FEWEST_CHANNELS and transformed < 0.75 * direct
 
 
-def winograd(
-    image: View, down: Axis, across: Axis, weights: Floats, bias: Floats, epilogue: Epilogue
-) -> View:
+def winograd(image: View, layer: Convolution) -> View:
     """Takes and gives the same as `convolution`."""
+    down, across = layer.down, layer.across
     counts = [ceil_div(axis.outputs, OUTPUTS) for axis in (down, across)]
     patches = Patches(image.shape[0], *counts)
     image = padded(
@@ -50,8 +49,8 @@ def winograd(
         replace(down, outputs=patches.down * OUTPUTS),
         replace(across, outputs=patches.across * OUTPUTS),
     )
-    products = multiply_points(_inputs(image, patches), patches, weights)
-    return _outputs(products, patches, (down.outputs, across.outputs), bias, epilogue)
+    products = multiply_points(_inputs(image, patches), patches, layer.weights)
+    return _outputs(products, patches, (down.outputs, across.outputs), layer.bias, layer.epilogue)
 
 
 def _down_columns(

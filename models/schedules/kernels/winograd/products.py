@@ -82,8 +82,9 @@ class _Products:
         stop = (block + 1) * self._tiles // self._blocks
         whole_tiles, last_rows = divmod(self._patches.count, height)
 
-        def multiply(x: Integer, top: Index, rows: int, prefetch: Prefetch | None) -> None:
-            point = point_row * POINTS + x
+        def multiply(x: Integer, tile: Integer, rows: int) -> None:
+            point, top = point_row * POINTS + x, tile * height
+            prefetch = self._share_of_next_slice(channel, depth, point, tile - first)
             source = kernel.read(self._inputs) + point * self._inputs.strides[0]
             source = source + top * self._channels + channel
             target = kernel.output + point * self._patches.plane(self._width)
@@ -106,20 +107,17 @@ class _Products:
 
         with kernel.loop(0, POINTS) as x:
             with kernel.loop(first, stop.at_most(whole_tiles)) as tile:
-                share = self._share_of_next_slice(
-                    channel, depth, point_row * POINTS + x, tile - first
-                )
-                multiply(x, tile * height, height, share)
+                multiply(x, tile, height)
             if last_rows:
                 with kernel.when(stop.equals(self._tiles)):
-                    multiply(x, whole_tiles * height, last_rows, None)
+                    multiply(x, stop - 1, last_rows)
 
     def _share_of_next_slice(
         self, channel: Index, depth: int, point: Integer, tile: Integer
     ) -> Prefetch | None:
         if self._weights.strides[0] * self._panels <= L2_FLOATS // 2:
             return None
-        tiles = max(1, self._patches.count // self._tile.rows // self._blocks)
+        tiles = self._tiles // self._blocks
         floats = ceil_div(self._channel_floats, POINTS**2 * tiles)
         start = self._panel_weights + (channel + depth) * self._channel_floats
         return Prefetch(start + (point * tiles + tile) * (floats * depth), floats)
