@@ -31,6 +31,7 @@ TENSOR_RULES: dict[str, Rule] = {
     "concatenate": layout.concatenate,
     "strided_slice": layout.strided_slice,
     "transpose": layout.transpose,
+    **dict.fromkeys(("max", "mean", "sum"), elementwise.reduction),
     **dict.fromkeys(RESHAPES, layout.reshape),
 }
 TUPLE_RULES: dict[str, Rule] = {

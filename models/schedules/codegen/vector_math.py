@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from functools import cache
 
 import numpy as np
-from numpy.polynomial import Chebyshev, Polynomial
 
 from models.schedules.codegen.values import Vector
 from models.schedules.cpu import LANES
@@ -20,31 +19,36 @@ EXPONENT_BIAS, MANTISSA_BITS = 127, 23
 ERF_SATURATION = 4.0
 
 
-def _interpolate(
-    function: Callable[[float], float], low: float, high: float, degree: int
+@cache
+def _fit(
+    function: Callable[[float], float],
+    interval: tuple[float, float],
+    degree: int,
+    weight: Callable[[float], float] = lambda _: 1.0,
 ) -> list[float]:
-    """Coefficients of a near-minimax polynomial, lowest power first."""
-    series = Chebyshev.interpolate(np.vectorize(function), degree, domain=[low, high])
-    return [float(coefficient) for coefficient in series.convert(kind=Polynomial).coef]
+    """Lowest power first. Least squares at Chebyshev nodes comes close to the minimax fit."""
+    low, high = interval
+    points = low + (high - low) * (1 + np.cos(np.pi * (np.arange(200) + 0.5) / 200)) / 2
+    values, weights = ([f(point) for point in points] for f in (function, weight))
+    # Rounded, so that the last digits of a linear algebra library do not reach the kernels.
+    return [float(np.float32(c)) for c in np.polyfit(points, values, degree, w=weights)[::-1]]
 
 
-@cache
-def _expm1_over_x() -> list[float]:
-    return _interpolate(lambda x: math.expm1(x) / x, -0.35, 0.35, 5)
+def _expm1_over_x(x: float) -> float:
+    return math.expm1(x) / x
 
 
-@cache
-def _log_erfc_over_x() -> list[float]:
-    # Weighted by the slope of erf in this quantity, so the fit is good where it matters.
-    points = np.linspace(1e-3, ERF_SATURATION, 2000)
-    tails = np.array([math.erfc(point) for point in points])
-    fit = Polynomial.fit(points, np.log(tails) / points, 8, w=tails * points + 1e-6)
-    return [float(coefficient) for coefficient in fit.convert().coef]
+def _tanh_over_x(square: float) -> float:
+    return math.tanh(math.sqrt(square)) / math.sqrt(square)
 
 
-@cache
-def _tanh_over_x() -> list[float]:
-    return _interpolate(lambda square: math.tanh(square**0.5) / square**0.5, 0.0, 0.25, 4)
+def _log_erfc_over_x(x: float) -> float:
+    return math.log(math.erfc(x)) / x
+
+
+def _effect_on_erf(x: float) -> float:
+    """How far an error in `_log_erfc_over_x` moves erf; the floor keeps the tail from straying."""
+    return math.erfc(x) * x + 1e-6
 
 
 def _horner(x: Vector, coefficients: Sequence[float]) -> Vector:
@@ -63,7 +67,7 @@ def _exp_parts(x: Vector, bias: int) -> tuple[Vector, Vector]:
     biased = x.times_plus(math.log2(math.e), ROUNDER + bias)
     exponent = biased - (ROUNDER + bias)
     rest = exponent.times_plus(-LN2_TAIL, exponent.times_plus(-LN2_HEAD, x))
-    mantissa = _horner(rest, _expm1_over_x()).times_plus(rest, 1.0)
+    mantissa = _horner(rest, _fit(_expm1_over_x, (-0.35, 0.35), 5)).times_plus(rest, 1.0)
     return mantissa, biased.bits_shifted_left(MANTISSA_BITS)
 
 
@@ -82,13 +86,14 @@ def tanh(x: Vector) -> Vector:
     size = x.intrinsic("fabs")
     large = x.code.splat(1.0) - x.code.splat(2.0) / (exp(size + size) + 1.0)
     # The subtraction above cancels near zero.
-    small = _horner(x * x, _tanh_over_x()) * size
+    small = _horner(x * x, _fit(_tanh_over_x, (0.0, 0.25), 4)) * size
     return size.compare("olt", 0.5).choose(small, large).intrinsic("copysign", x)
 
 
 def erf(x: Vector) -> Vector:
     size = x.code.splat(ERF_SATURATION).minimum(x.intrinsic("fabs"))
-    mantissa, power = _exp_parts(_horner(size, _log_erfc_over_x()) * size, EXPONENT_BIAS)
+    coefficients = _fit(_log_erfc_over_x, (0.0, ERF_SATURATION), 8, _effect_on_erf)
+    mantissa, power = _exp_parts(_horner(size, coefficients) * size, EXPONENT_BIAS)
     return (-mantissa).times_plus(power, 1.0).intrinsic("copysign", x)
 
 

@@ -12,7 +12,7 @@ from models.schedules.view import Floats
 
 
 def normalise(mod: tvm.IRModule) -> tvm.IRModule:
-    mod = relay.transform.InferType()(tvm.IRModule(mod.functions, mod.type_definitions))
+    mod = relay.transform.InferType()(mod)
     mod = relay.transform.InferType()(relay.transform.FoldExplicitPadding()(mod))
     for name, function in list(mod.functions.items()):
         if isinstance(function, relay.Function):

@@ -5,6 +5,7 @@ from math import prod
 
 from tvm import relay
 
+from models.schedules.cpu import LANES
 from models.schedules.graph.context import Context, Replacement
 from models.schedules.graph.dataflow import integers, operator_name, static_shape
 from models.schedules.graph.formulas import Fused
@@ -56,8 +57,13 @@ def _is_supported(node: relay.Expr) -> bool:
     if operator_name(node) != "nn.conv2d" or not isinstance(node.args[1], relay.Constant):
         return False
     layouts = (node.attrs.data_layout, node.attrs.kernel_layout, node.attrs.out_layout or "NCHW")
-    is_static = all(static_shape(tensor) for tensor in (node, *node.args))
-    return is_static and layouts == ("NCHW", "OIHW", "NCHW")
+    if layouts != ("NCHW", "OIHW", "NCHW") or min(integers(node.attrs.padding)) < 0:
+        return False
+    if not all(static_shape(tensor) for tensor in (node, *node.args)):
+        return False
+    # Vectors run along the outputs of one group, so narrow groups would leave most lanes idle.
+    groups = int(node.attrs.groups)
+    return groups == 1 or _is_depthwise(node) or static_shape(node)[1] // groups >= LANES // 2
 
 
 def _is_depthwise(call: relay.Call) -> bool:

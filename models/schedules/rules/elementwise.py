@@ -11,8 +11,12 @@ from models.schedules.graph.formulas import formula_of
 from models.schedules.graph.fusion import grow_group
 from models.schedules.graph.translation import is_elementwise, is_row_reduction
 from models.schedules.kernels.rows import evaluate_rows
-from models.schedules.rules.layout import transpose_order
+from models.schedules.rules.layout import reduce_as_stored, transpose_order
 from models.schedules.view import View, inverse
+
+
+def reduction(context: Context, call: relay.Call) -> Replacement | None:
+    return rows(context, call) or reduce_as_stored(context, call)
 
 
 def rows(context: Context, call: relay.Call) -> Replacement | None:

@@ -56,8 +56,6 @@ def concatenate(context: Context, call: relay.Call) -> Replacement | None:
     (parts,) = call.args
     if not isinstance(parts, relay.Tuple) or not all(static_shape(p) for p in parts.fields):
         return None
-    if context.flow.only_user(parts) is None:
-        return None
 
     def build() -> View:
         views, shape = [context.view(part) for part in parts.fields], static_shape(call)
@@ -84,5 +82,26 @@ def channels_last(context: Context, call: relay.Call) -> Replacement | None:
         shape = tuple(static_shape(call)[axis] for axis in TO_CHANNELS_LAST)
         moved = relay.Call(call.op, [as_expression(image)], attrs)
         return View.whole(moved, shape).transposed(TO_CHANNELS_FIRST)
+
+    return Replacement([call], build)
+
+
+def reduce_as_stored(context: Context, call: relay.Call) -> Replacement | None:
+    """Run one of TVM's reductions in the order that its input is stored in."""
+    source, attrs = static_shape(call.args[0]), call.attrs
+    if not source or attrs.exclude or not attrs.axis:
+        return None
+    axes = {axis % len(source) for axis in integers(attrs.axis)}
+
+    def build() -> View | None:
+        view = context.view(call.args[0])
+        if view.is_contiguous:
+            return None
+        order = view.memory_order()
+        stored_axes = [position for position, axis in enumerate(order) if axis in axes]
+        reduce = getattr(relay, call.op.name)
+        reduced = reduce(as_expression(view.transposed(order)), stored_axes, keepdims=True)
+        shape = tuple(1 if axis in axes else source[axis] for axis in order)
+        return reshaped(View.whole(reduced, shape).transposed(inverse(order)), static_shape(call))
 
     return Replacement([call], build)

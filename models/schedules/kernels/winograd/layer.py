@@ -56,7 +56,7 @@ def winograd(image: View, layer: Convolution) -> View:
 def _down_columns(
     kernel: Kernel, transform: Transform, load: Callable[[int, Integer], Vector]
 ) -> Callable[[Integer], list[Vector]]:
-    """Transform each column of a patch; the result gives the rows. A patch fits no register file."""
+    """Transform the columns of a patch into scratch, since it outgrows the registers."""
     half_done = kernel.scratch(POINTS * POINTS * LANES)
     with kernel.loop(0, POINTS) as x:
         for y, value in enumerate(transform([load(y, x) for y in range(POINTS)])):
