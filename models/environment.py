@@ -37,8 +37,15 @@ def interpreter() -> Path:
 
 def variables() -> dict[str, str]:
     """The process environment for the pinned interpreter."""
-    # Without the second setting, TVM tries to download tuning logs.
-    return {**os.environ, "PYTHONPATH": str(ROOT), "TOPHUB_LOCATION": "NONE"}
+    return {
+        **os.environ,
+        "PYTHONPATH": str(ROOT),
+        # Importing TVM takes seconds without bytecode, so keep some, outside the source tree.
+        "PYTHONDONTWRITEBYTECODE": "",
+        "PYTHONPYCACHEPREFIX": str(ENVIRONMENT / "bytecode"),
+        # Otherwise TVM tries to download tuning logs.
+        "TOPHUB_LOCATION": "NONE",
+    }
 
 
 def _is_usable(key: str) -> bool:

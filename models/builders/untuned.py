@@ -21,6 +21,8 @@ def build(folder: Path, source: Path, back_end: str = "x86-64-v3", executor: str
 
 def finish_folder(folder: Path, source: Path) -> None:
     """Add the network's cases and labels, and the manifest."""
-    not_wanted = shutil.ignore_patterns("model.onnx", ".*")
-    shutil.copytree(source, folder, ignore=not_wanted, dirs_exist_ok=True)
+    shutil.copytree(source / "cases", folder / "cases")
+    # libdlr refuses a folder with two JSON files, so a graph goes without labels.
+    if (source / "labels.json").exists() and not any(folder.glob("*.json")):
+        shutil.copy(source / "labels.json", folder)
     write_manifest(folder)

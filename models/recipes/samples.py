@@ -41,7 +41,7 @@ def _read(path: Path, spec: TensorSpec) -> Array:
     problem = f"{path}: expected {spec.dtype} [{shape}] for input {spec.name!r}"
     try:
         with path.open("rb") as file:
-            array = np.lib.format.read_array(file, allow_pickle=False)
+            array = np.lib.format.read_array(file)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:
         raise ToolError(f"{problem}, but: {error}") from error
     fits = array.ndim == len(spec.shape) and all(

@@ -77,7 +77,8 @@ def worker_failure() -> Fixture:
     return Fixture(
         "worker_failure",
         "`2x`, rows in parallel. The task whose row has a negative value fails with "
-        "`x must not be negative` while it holds a 16 KB workspace",
+        "`x must not be negative` while it holds a 16 KB workspace. "
+        "TVM's own runtime ignores that failure when it has only one thread",
         module_of([x], result),
         ["doubled"],
         {"positive": [np.abs(floats(1, 16, 8))]},

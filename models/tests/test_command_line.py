@@ -1,0 +1,64 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from models import prerequisites
+from models.catalogue import CATALOGUE
+from models.errors import ToolError
+from models.paths import BUILT_MODELS, PACKAGE, ROOT
+
+
+def _tool(*arguments: str) -> subprocess.CompletedProcess[str]:
+    # Without `site`, the bootstrap can import nothing but the standard library.
+    command = [sys.executable, "-S", "-m", "models", *arguments]
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+
+
+def test_list_names_every_entry() -> None:
+    assert [line.split()[0] for line in _tool("list").stdout.splitlines()] == list(CATALOGUE)
+
+
+def test_every_entry_has_its_builder_and_needs() -> None:
+    for entry in CATALOGUE.values():
+        assert (PACKAGE / "builders" / f"{entry.builder}.py").is_file()
+        assert set(entry.needs) <= set(CATALOGUE)
+
+
+def test_build_prints_only_the_folders_and_then_hits_the_cache() -> None:
+    first, second = _tool("build", "libtvm", "photos"), _tool("build", "libtvm", "photos")
+    assert first.stdout == second.stdout == f"{BUILT_MODELS}/libtvm\n{BUILT_MODELS}/photos\n"
+    assert second.stderr == ""
+    assert (BUILT_MODELS / "libtvm/include/dlpack/dlpack.h").is_file()
+
+
+def test_an_unknown_name_lists_the_known_ones() -> None:
+    result = _tool("build", "../elsewhere")
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "no model is named '../elsewhere'; there are: libdlr" in result.stderr
+
+
+def test_bad_usage_exits_with_2() -> None:
+    assert _tool("build").returncode == 2
+
+
+def test_python_passes_on_its_arguments_and_status() -> None:
+    result = _tool("python", "-c", "import models, numpy; print(numpy.__version__); exit(7)")
+    assert (result.returncode, result.stdout) == (7, "1.26.4\n")
+
+
+@pytest.mark.parametrize("name", ["cc", "aarch64-linux-gnu-gcc", "arm-linux-gnueabihf-gcc"])
+def test_a_missing_compiler_is_named(
+    name: str, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(ToolError, match=f"missing prerequisite: the C compiler `{name}`"):
+        prerequisites.find_c_compiler(name)
+
+
+def test_a_missing_python_is_named(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(sys, "version_info", (3, 12, 0))
+    with pytest.raises(ToolError, match=r"missing prerequisite: Python 3\.11"):
+        prerequisites.find_python()

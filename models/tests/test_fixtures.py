@@ -1,0 +1,68 @@
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tvm
+
+from models.compiler.platforms import X86_64
+from models.fixture_generator.assemble import assemble
+from models.fixture_generator.definitions import all_fixtures
+from models.fixture_generator.generate import generate
+from models.fixture_generator.readme import readme
+from models.formats.cases import Array, read_arrays
+from models.paths import FIXTURES
+from models.runners.tvm_runtime import load_on_tvm
+
+_DEFINED = {fixture.name: fixture for fixture in all_fixtures()}
+
+
+def _load(name: str, scratch: Path) -> Callable[..., list[Array]]:
+    assemble(FIXTURES / name, scratch / name, X86_64)
+    return load_on_tvm(scratch / name, [])
+
+
+def test_the_committed_fixtures_are_the_defined_ones() -> None:
+    assert {path.name for path in FIXTURES.iterdir() if path.is_dir()} == set(_DEFINED)
+    assert (FIXTURES / "README.md").read_text() == readme(list(_DEFINED.values()))
+
+
+@pytest.mark.parametrize("name", ["while_loop", "graph_linked", "c_target"])
+def test_the_generator_still_gives_the_committed_cases(name: str, tmp_path: Path) -> None:
+    generate(_DEFINED[name], tmp_path / name)
+    for case in _DEFINED[name].cases:
+        fresh, committed = (root / name / "cases" / case for root in (tmp_path, FIXTURES))
+        pairs = zip(read_arrays(fresh, "output"), read_arrays(committed, "output"), strict=True)
+        for found, expected in pairs:
+            np.testing.assert_allclose(found, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "inputs", "message"),
+    [
+        ("no_match", [np.array(0, "int32")], "fatal"),
+        ("dynamic_add", [np.ones(2, "float32"), np.ones(3, "float32")], "broadcast|Assert"),
+        ("worker_failure", [np.full((16, 8), -1, "float32")], "x must not be negative"),
+        ("c_target", [np.full(512, -1, "float32")], "x must not be negative"),
+    ],
+)
+def test_fixtures_fail_on_tvm_as_described(
+    name: str, inputs: list[Array], message: str, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monkeypatch.setenv("TVM_NUM_THREADS", "2")  # with one, TVM ignores a failed parallel task
+    with pytest.raises(tvm.TVMError, match=message):
+        _load(name, tmp_path)(*inputs)
+
+
+def test_random_draws_from_the_described_distributions(tmp_path: Path) -> None:
+    uniform, normal, integers = _load("random", tmp_path)(*np.array([2, 5], "float32"))
+    assert 2 <= uniform.min() < uniform.max() <= 5
+    assert abs(normal.mean() - 2) < 0.6  # more than seven standard errors
+    assert set(integers) == {2, 3, 4}
+
+
+def test_the_half_float_helpers_round_as_numpy_does() -> None:
+    case = FIXTURES / "dtypes" / "cases" / "wide_values"
+    inputs, outputs = ({a.dtype.name: a for a in read_arrays(case, r)} for r in ("input", "output"))
+    expected = inputs["float16"] + inputs["float64"].astype("float16")
+    np.testing.assert_array_equal(outputs["float16"], expected)

@@ -1,0 +1,72 @@
+"""Compiles a model with every recipe and option, and has `dlr` accept it."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from models.commands.compile import main
+from models.compiler.platforms import X86_64, Platform
+from models.formats import executable
+from models.formats.cases import write_case
+from models.recipes.providers import all_recipes
+from models.recipes.recipe import Precision, Recipe
+from models.runners.dlr_command import dlr_command
+from models.runners.onnx_runtime import load_on_onnxruntime
+from models.tests.small_network import images, save_samples, save_small_network, small_network
+
+_BYTES_PER_WEIGHT = {Precision.FP32: 4, Precision.FP16: 2, Precision.INT8: 1}
+_DENSE_WEIGHTS = 10 * 144
+
+
+def _compile(source: Path, recipe: str, *options: str | Path) -> Path:
+    folder = source.parent / "compiled"
+    assert main([str(source), "--recipe", recipe, "-o", str(folder), *map(str, options)]) == 0
+    return folder
+
+
+def _assert_accepted(folder: Path, platform: Platform = X86_64) -> None:
+    for subcommand in ("verify", "test"):
+        command = [*dlr_command(platform), subcommand, str(folder)]
+        result = subprocess.run(command, capture_output=True, text=True, check=False)
+        assert result.returncode == 0, result.stdout + result.stderr
+
+
+def _declared(folder: Path, role: str) -> dict[str, list[int | None]]:
+    tensors = json.loads((folder / "compiled.meta").read_text())["Model"][role]
+    return {tensor["name"]: tensor["shape"] for tensor in tensors}
+
+
+@pytest.mark.parametrize("recipe", all_recipes(), ids=lambda recipe: recipe.name)
+def test_recipe(recipe: Recipe, tmp_path: Path) -> None:
+    options: list[str | Path] = ["--inputs", save_samples(tmp_path / "unseen", images(9))]
+    if recipe.precision == Precision.INT8:
+        options += ["--calibration", save_samples(tmp_path, *map(images, range(4)))]
+    folder = _compile(save_small_network(tmp_path), recipe.name, *options)
+    assert _declared(folder, "Outputs") == {"logits": [1, 10], "probabilities:0": [1, 10]}
+
+    # Tolerances alone would also pass a recipe that left the weights in float32.
+    constants = executable.parse((folder / "code.ro").read_bytes()).constants
+    largest = max(len(each.elements) for each in constants if isinstance(each, executable.Constant))
+    assert largest // _DENSE_WEIGHTS == _BYTES_PER_WEIGHT[recipe.precision] or (
+        recipe.precision == Precision.FP32 and largest > 4 * _DENSE_WEIGHTS  # padded for AVX2
+    )
+    _assert_accepted(folder, recipe.platform)
+
+
+def test_graph_executor_with_a_fixed_dimension(tmp_path: Path) -> None:
+    source = save_small_network(tmp_path, "batch")
+    folder = _compile(source, "x86_64_v3_fp32", "--executor", "graph", "--dim", "batch=3")
+    assert _declared(folder, "Inputs") == {"image": [3, 4, 8, 8]}
+    assert (folder / "compiled_model.json").exists()
+    _assert_accepted(folder)
+
+
+@pytest.mark.parametrize("recipe", ["x86_64_fp32", "x86_64_v3_fp32"])
+def test_an_open_dimension_stays_dynamic(recipe: str, tmp_path: Path) -> None:
+    folder = _compile(save_small_network(tmp_path, "batch"), recipe)
+    assert _declared(folder, "Inputs") == {"image": [None, 4, 8, 8]}
+    batch = images(1, batch=5)
+    write_case(folder, "batch_5", [batch], load_on_onnxruntime(small_network("batch"))(batch))
+    _assert_accepted(folder)
