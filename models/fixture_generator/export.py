@@ -8,6 +8,7 @@ import tvm
 from tvm import relay
 
 from models.compiler.platforms import AARCH64, ARMV7, X86_64, Platform
+from models.fixture_generator.canonical import canonical
 from models.fixture_generator.fixture import Fixture, Form
 from models.fixture_generator.kernel_sources import (
     blob_assembly,
@@ -45,7 +46,7 @@ def _export_vm(fixture: Fixture) -> Files:
         files = {"kernels/any/kernels.c.gz": _compressed(standalone_c(library))}
     else:
         files = _for_each_platform("kernels", partial(kernel_assembly, lowered[-1]))
-    program = executable.parse(bytes(raw_code))
+    program = canonical(executable.parse(bytes(raw_code)))
     if fixture.patch is not None:
         program = fixture.patch(program)
     code = layouts.encode(program)
@@ -56,7 +57,7 @@ def _export_vm(fixture: Fixture) -> Files:
     if fixture.form == Form.VM_LATE_BOUND:
         constants = compiled.get_late_bound_consts(_LATE_BOUND_FROM_BYTES)
         files["compiled.params"] = _params_file(constants)
-        code = layouts.encode(executable.parse(bytes(compiled.save()[0])))
+        code = layouts.encode(canonical(executable.parse(bytes(compiled.save()[0]))))
     return files | {"code.ro": code} | _old_layouts(program, fixture.every_layout)
 
 

@@ -1,3 +1,4 @@
+import gzip
 from collections.abc import Callable
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import tvm
 from models.compiler.platforms import X86_64
 from models.fixture_generator.assemble import assemble
 from models.fixture_generator.definitions import all_fixtures
-from models.fixture_generator.generate import generate
+from models.fixture_generator.export import export
 from models.fixture_generator.readme import readme
 from models.formats.cases import Array, read_arrays
 from models.paths import FIXTURES
@@ -27,14 +28,13 @@ def test_the_committed_fixtures_are_the_defined_ones() -> None:
     assert (FIXTURES / "README.md").read_text() == readme(list(_DEFINED.values()))
 
 
-@pytest.mark.parametrize("name", ["while_loop", "graph_linked", "c_target"])
-def test_the_generator_still_gives_the_committed_cases(name: str, tmp_path: Path) -> None:
-    generate(_DEFINED[name], tmp_path / name)
-    for case in _DEFINED[name].cases:
-        fresh, committed = (root / name / "cases" / case for root in (tmp_path, FIXTURES))
-        pairs = zip(read_arrays(fresh, "output"), read_arrays(committed, "output"), strict=True)
-        for found, expected in pairs:
-            np.testing.assert_allclose(found, expected, rtol=1e-6)
+@pytest.mark.parametrize("name", _DEFINED)
+def test_the_generator_gives_the_committed_model(name: str) -> None:
+    for path, content in export(_DEFINED[name]).items():
+        committed = (FIXTURES / name / path).read_bytes()
+        if path.endswith(".gz"):  # the compressed bytes depend on the machine's zlib
+            content, committed = gzip.decompress(content), gzip.decompress(committed)
+        assert content == committed, f"{path} is stale; run `python3 -m models fixtures {name}`"
 
 
 @pytest.mark.parametrize(
