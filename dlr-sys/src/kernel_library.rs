@@ -1,0 +1,138 @@
+//! Opening and linking a model's `compiled.so`.
+
+use std::ffi::{c_int, c_void};
+use std::os::unix::fs::symlink;
+use std::path::{Component, Path};
+use std::{fs, io};
+
+use libloading::os::unix::Library;
+
+use crate::abi::*;
+use crate::bind_imports;
+use crate::os::{self, MemoryFile};
+
+/// A compiled function: [`TVMBackendPackedCFunc`] that is not null.
+pub type Kernel = unsafe extern "C" fn(
+    values: *mut TVMValue,
+    codes: *mut c_int,
+    count: c_int,
+    result: *mut TVMValue,
+    result_code: *mut c_int,
+    resource: *mut c_void,
+) -> c_int;
+
+macro_rules! callbacks {
+    ($($field:ident: $type:ty = $name:literal,)*) => {
+        /// The functions that a runtime supplies to kernels.
+        #[derive(Clone, Copy, Debug, Default)]
+        #[non_exhaustive]
+        pub struct Callbacks {
+            $(#[doc = concat!("`", $name, "`")] pub $field: $type,)*
+        }
+
+        impl Callbacks {
+            /// Whether the function of that C name is set.
+            pub fn provides(&self, name: &str) -> bool {
+                self.addresses().any(|(known, _)| known == name)
+            }
+
+            fn addresses(&self) -> impl Iterator<Item = (&'static str, usize)> {
+                [$(self.$field.map(|function| ($name, function as usize)),)*].into_iter().flatten()
+            }
+        }
+    };
+}
+
+callbacks! {
+    alloc_workspace: TVMBackendAllocWorkspaceFn = "TVMBackendAllocWorkspace",
+    free_workspace: TVMBackendFreeWorkspaceFn = "TVMBackendFreeWorkspace",
+    parallel_launch: TVMBackendParallelLaunchFn = "TVMBackendParallelLaunch",
+    parallel_barrier: TVMBackendParallelBarrierFn = "TVMBackendParallelBarrier",
+    get_func_from_env: TVMBackendGetFuncFromEnvFn = "TVMBackendGetFuncFromEnv",
+    register_system_lib_symbol: TVMBackendRegisterSystemLibSymbolFn = "TVMBackendRegisterSystemLibSymbol",
+    func_call: TVMFuncCallFn = "TVMFuncCall",
+    set_last_error: TVMAPISetLastErrorFn = "TVMAPISetLastError",
+}
+
+/// A private copy of a kernel library, linked to one runtime's callbacks.
+///
+/// Callback slots and cached handles are globals of the mapped image, so each `KernelLibrary` maps
+/// its own. No change to the original file can reach it.
+#[derive(Debug)]
+pub struct KernelLibrary {
+    library: Library,
+    _dependencies: Vec<Library>,
+}
+
+impl KernelLibrary {
+    /// Loads `image`, fills its callback slots (LLVM kernels) and binds its imports (C kernels).
+    ///
+    /// `helpers` gives the address of any further import. `dependencies` are libraries that belong
+    /// beside it, each with its path from the library's folder and after those that it needs.
+    ///
+    /// # Errors
+    /// If the dynamic loader refuses a library, or a dependency's path leads out of the folder.
+    ///
+    /// # Safety
+    /// This runs the libraries' constructors, and dropping the result runs their destructors. Every
+    /// image must be complete, and each address from `helpers` must suit the import it is given for.
+    pub unsafe fn open(
+        image: &[u8],
+        dependencies: &[(&Path, &[u8])],
+        callbacks: &Callbacks,
+        helpers: impl Fn(&str) -> Option<usize>,
+    ) -> io::Result<Self> {
+        os::provide_libm();
+        let resolve = |import: &str| {
+            let callback = callbacks.addresses().find(|&(name, _)| name == import);
+            callback.map(|(_, address)| address).or_else(|| helpers(import))
+        };
+        let file = MemoryFile::new(&bind_imports(image, resolve)?)?;
+        // SAFETY: the caller vouches for the libraries.
+        let loaded = unsafe {
+            if dependencies.is_empty() {
+                Self { library: os::open_library(&file.unique_path()?)?, _dependencies: Vec::new() }
+            } else {
+                Self::open_beside(&file, dependencies)?
+            }
+        };
+        for (name, address) in callbacks.addresses() {
+            // SAFETY: TVM defines these symbols as pointer variables, and no kernel of this copy has run.
+            unsafe {
+                if let Ok(slot) = loaded.library.get::<*mut usize>(format!("__{name}")) {
+                    slot.write(address);
+                }
+            }
+        }
+        Ok(loaded)
+    }
+
+    /// Rebuilds the library's folder from links to private copies, so that `$ORIGIN` finds them.
+    unsafe fn open_beside(file: &MemoryFile, dependencies: &[(&Path, &[u8])]) -> io::Result<Self> {
+        let folder = tempfile::Builder::new().prefix("dlr-").rand_bytes(16).tempdir()?;
+        let mut copies = Vec::new();
+        for &(path, image) in dependencies {
+            if !path.components().all(|part| matches!(part, Component::Normal(_))) {
+                let reason = format!("the dependency {path:?} is outside the library's folder");
+                return Err(io::Error::new(io::ErrorKind::InvalidInput, reason));
+            }
+            let (copy, link) = (MemoryFile::new(image)?, folder.path().join(path));
+            fs::create_dir_all(link.parent().unwrap_or(folder.path()))?;
+            symlink(copy.unique_path()?, &link)?;
+            copies.push((copy, link));
+        }
+        let link = folder.path().join(".kernels");
+        symlink(file.unique_path()?, &link)?;
+        // SAFETY: the caller vouches for the libraries.
+        let open = |path: &Path| unsafe { os::open_library(path) };
+        // Loading them first also serves a library that has no run path, by their sonames.
+        let dependencies = copies.iter().map(|(_, link)| open(link)).collect::<io::Result<_>>()?;
+        Ok(Self { library: open(&link)?, _dependencies: dependencies })
+    }
+
+    /// The symbol `name` as a kernel. It may be called while `self` lives, if it really is one.
+    pub fn kernel(&self, name: &str) -> Option<Kernel> {
+        // SAFETY: the address is only copied here; a call through it is `unsafe`.
+        unsafe { self.library.get::<TVMBackendPackedCFunc>(name) }.ok().and_then(|symbol| *symbol)
+    }
+}

@@ -1,0 +1,108 @@
+//! A model's inputs and outputs, from its program and its metadata together.
+
+use std::collections::{HashMap, HashSet};
+
+use super::{Program, Weight};
+use crate::error::{ensure, list};
+use crate::format::executable::Executable;
+use crate::format::graph::{Argument, Entry, Graph};
+use crate::format::metadata::{Declared, Metadata};
+use crate::info::default_output_name;
+use crate::{DType, Dim, Result, TensorInfo};
+
+#[derive(Debug, Default)]
+pub(crate) struct Signature {
+    pub inputs: Vec<TensorInfo>,
+    pub outputs: Option<Vec<TensorInfo>>,
+    /// A graph's arguments that are not inputs, whether or not the model has their values.
+    pub weights: Vec<String>,
+}
+
+impl Signature {
+    pub fn new(program: &Program, metadata: Option<&Metadata>) -> Result<Self> {
+        let inputs = metadata.and_then(|metadata| metadata.inputs.as_deref());
+        let outputs = metadata.and_then(|metadata| metadata.outputs.as_deref());
+        match program {
+            Program::Vm { executable, .. } => Self::of_vm(executable, inputs, outputs),
+            Program::Graph { graph, weights } => {
+                Self::of_graph(graph, weights, inputs.unwrap_or_default(), outputs)
+            }
+            Program::Treelite => {
+                let table = |name| TensorInfo::new(name, Some(DType::F32), Some(vec![Dim::Dynamic; 2]));
+                let outputs = Some(vec![table(output_name(outputs, 0))]);
+                Ok(Self { inputs: vec![table("data".into())], outputs, weights: Vec::new() })
+            }
+            Program::Relax => Ok(Self::default()),
+        }
+    }
+
+    /// As in DLR, input names come from the executable and the metadata is matched by position.
+    fn of_vm(
+        executable: &Executable,
+        inputs: Option<&[Declared]>,
+        outputs: Option<&[Declared]>,
+    ) -> Result<Self> {
+        let params = &executable.main().params;
+        let found = inputs.map_or(params.len(), <[_]>::len);
+        ensure!(
+            found >= params.len(),
+            InvalidModel,
+            "expected Model.Inputs to describe each of the model's inputs ({}), found {found}",
+            list(params)
+        );
+        let info = |name, declared: Option<&Declared>| {
+            TensorInfo::new(name, declared.and_then(|it| it.dtype), declared.and_then(|it| it.dims.clone()))
+        };
+        let inputs = params.iter().enumerate().map(|(i, name)| info(name.clone(), inputs.map(|all| &all[i])));
+        let described =
+            |all: &[Declared]| (0..all.len()).map(|i| info(output_name(outputs, i), Some(&all[i]))).collect();
+        Ok(Self { inputs: inputs.collect(), outputs: outputs.map(described), weights: Vec::new() })
+    }
+
+    /// The graph knows every dtype and shape, so the metadata adds only names.
+    fn of_graph(
+        graph: &Graph,
+        stored: &HashMap<String, Weight>,
+        inputs: &[Declared],
+        outputs: Option<&[Declared]>,
+    ) -> Result<Self> {
+        let declared: HashSet<_> = inputs.iter().filter_map(|input| input.name.as_ref()).collect();
+        let matched = graph.arguments.iter().filter(|argument| declared.contains(&argument.name)).count();
+        let declares_all = matched > 0 && matched == inputs.len();
+        // A weight that has no value here is either linked into the library or missing.
+        let is_input = |Argument { name, .. }: &&Argument| {
+            declared.contains(name)
+                || !(declares_all || stored.contains_key(name) || is_generated_weight_name(name))
+        };
+        let (inputs, weights): (Vec<_>, Vec<_>) = graph.arguments.iter().partition(is_input);
+        let inputs =
+            inputs.into_iter().map(|input| entry_info(input.name.clone(), &graph.entries[input.entry]));
+        let heads = graph.outputs.iter().enumerate();
+        let outputs =
+            heads.map(|(index, &entry)| entry_info(output_name(outputs, index), &graph.entries[entry]));
+        Ok(Self {
+            inputs: inputs.collect::<Result<_>>()?,
+            outputs: Some(outputs.collect::<Result<_>>()?),
+            weights: weights.into_iter().map(|weight| weight.name.clone()).collect(),
+        })
+    }
+}
+
+/// Relay names the weights that it binds `p0`, `p1` and so on.
+fn is_generated_weight_name(name: &str) -> bool {
+    name.strip_prefix('p')
+        .is_some_and(|digits| !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit()))
+}
+
+fn output_name(declared: Option<&[Declared]>, index: usize) -> String {
+    declared.and_then(|all| all.get(index)?.name.clone()).unwrap_or_else(|| default_output_name(index))
+}
+
+fn entry_info(name: String, entry: &Entry) -> Result<TensorInfo> {
+    let dtype = DType::from_raw(entry.dtype).map_err(|error| error.within(format_args!("{name:?}")))?;
+    Ok(TensorInfo::new(
+        name,
+        Some(dtype),
+        Some(entry.shape.iter().map(|&dim| Dim::Fixed(dim as usize)).collect()),
+    ))
+}

@@ -1,0 +1,210 @@
+//! The Relay VM's executable, `code.ro`, in each layout that TVM has written.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::ops::Range;
+
+use super::bytecode::Instruction;
+use super::params::{StoredTensor, read_tensor};
+use super::reader::Reader;
+use super::{accelerator, verify};
+use crate::error::{bail, ensure, error, list};
+use crate::{Error, KernelInfo, Result, limits};
+
+pub(crate) const MAGIC: u64 = 0xD225_DE2F_4214_151D;
+
+/// A generation of the VM executable's binary layout. The numbering is this project's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Layout {
+    /// TVM 0.7, and DLR 1.4 to 1.9.
+    G1,
+    /// TVM 0.8: adds kernel attributes.
+    G2,
+    /// Between TVM 0.8 and 0.9: adds a table of devices.
+    G3,
+    /// Between TVM 0.8 and 0.9: adds late-bound constants.
+    G4,
+    /// TVM 0.9 to 0.13: adds the `KillRegister` instruction.
+    G5,
+    /// TVM 0.14 to 0.19: adds memory scopes.
+    G6,
+}
+
+impl fmt::Display for Layout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+/// An executable that has passed verification.
+#[derive(Debug)]
+pub(crate) struct Executable {
+    pub version: String,
+    pub layout: Layout,
+    /// The type of a device other than the CPU, if the program uses one.
+    pub accelerator: Option<i64>,
+    pub constants: Vec<Constant>,
+    pub kernels: Vec<KernelInfo>,
+    pub functions: Vec<Function>,
+    pub main: usize,
+}
+
+#[derive(Debug)]
+pub(crate) enum Constant {
+    Stored(StoredTensor),
+    /// Kept under this name in a params file.
+    LateBound(String),
+}
+
+#[derive(Debug)]
+pub(crate) struct Function {
+    pub name: String,
+    pub params: Vec<String>,
+    pub registers: u32,
+    pub code: Vec<Instruction>,
+}
+
+impl Executable {
+    /// Parses `bytes[range]`. The ranges of its constants count from the start of `bytes`.
+    pub fn parse(bytes: &[u8], range: Range<usize>) -> Result<Self> {
+        let mut reader = Reader::new(bytes).section(range);
+        // Saved as a module, the executable is wrapped in a string.
+        let mut unwrapped = reader.clone();
+        if unwrapped.u64().is_ok_and(|len| len == unwrapped.remaining() as u64) {
+            reader = unwrapped;
+        }
+        reader.magic(MAGIC, "a Relay VM executable")?;
+        let version = reader.name()?;
+
+        // Only the structure can tell the layout. If none fits, the one that got furthest knows why.
+        let mut furthest: Option<(usize, Error)> = None;
+        for layout in layouts_to_try(&version) {
+            let mut attempt = reader.clone();
+            match read_body(&mut attempt, &version, layout) {
+                Ok(executable) => return verify::executable(&executable).map(|()| executable),
+                Err(_) if furthest.as_ref().is_some_and(|(at, _)| *at >= attempt.position()) => {}
+                Err(error) => furthest = Some((attempt.position(), error)),
+            }
+        }
+        let error = furthest.map_or_else(|| error!(InvalidModel, "no layout fits"), |(_, error)| error);
+        Err(error.within(format_args!("executable of TVM {version:?}")))
+    }
+
+    pub fn main(&self) -> &Function {
+        &self.functions[self.main]
+    }
+}
+
+/// G4 is read as G5, which only adds an instruction.
+fn layouts_to_try(version: &str) -> [Layout; 5] {
+    use Layout::*;
+    match version.split('.').nth(1).and_then(|minor| minor.parse::<u32>().ok()) {
+        Some(..=8) => [G1, G2, G3, G5, G6],
+        Some(9..=13) => [G5, G3, G6, G2, G1],
+        _ => [G6, G5, G3, G2, G1],
+    }
+}
+
+fn read_body(reader: &mut Reader, version: &str, layout: Layout) -> Result<Executable> {
+    let devices = if layout >= Layout::G3 { Some(read_devices(reader, layout)?) } else { None };
+    let globals = reader.list(Reader::name)?;
+    let constants = (0..reader.count()?)
+        .map(|index| {
+            read_constant(reader, layout).map_err(|error| error.within(format_args!("weight {index}")))
+        })
+        .collect::<Result<Vec<_>>>()?;
+    let mut used_devices = reader.list(Reader::i64)?;
+    let (expected, found) = (constants.len(), used_devices.len());
+    ensure!(expected == found, InvalidModel, "expected devices for {expected} constants, found {found}");
+    let kernels = read_kernels(reader, layout)?;
+    let functions = reader.list(|reader| read_function(reader, layout))?;
+    reader.finish()?;
+
+    let functions = in_order_of(&globals, functions)?;
+    let Some(main) = globals.iter().position(|name| name == "main") else {
+        bail!(InvalidModel, "expected a function named \"main\", found {}", list(&globals));
+    };
+    let code = || functions.iter().flat_map(|function| &function.code);
+    used_devices.extend(code().flat_map(Instruction::devices));
+    if let Some(count) = devices.as_ref().map(|devices| devices.len() as i64)
+        && let Some(index) = used_devices.iter().find(|&index| !(0..count).contains(index))
+    {
+        bail!(InvalidModel, "device {index} is used, but there are {count}");
+    }
+    let accelerator = accelerator(devices.unwrap_or(used_devices));
+    let kills = code().any(|instruction| matches!(instruction, Instruction::KillRegister { .. }));
+    let layout =
+        if layout == Layout::G5 && !kills && version.starts_with("0.9.dev") { Layout::G4 } else { layout };
+    Ok(Executable { version: version.into(), layout, accelerator, constants, kernels, functions, main })
+}
+
+fn read_devices(reader: &mut Reader, layout: Layout) -> Result<Vec<i64>> {
+    let devices = reader.list(|reader| {
+        let (device_type, _id) = (reader.i32()?, reader.i32()?);
+        if layout == Layout::G6 {
+            let _scope = reader.name()?;
+        }
+        Ok(device_type.into())
+    })?;
+    let (host, count) = (reader.i32()?, devices.len());
+    ensure!((host as usize) < count, InvalidModel, "the host is device {host}, but there are {count}");
+    Ok(devices)
+}
+
+fn read_constant(reader: &mut Reader, layout: Layout) -> Result<Constant> {
+    match if layout >= Layout::G4 { reader.i32()? } else { 0 } {
+        0 => read_tensor(reader).map(Constant::Stored),
+        1 => reader.name().map(Constant::LateBound),
+        tag => bail!(InvalidModel, "expected the tag 0 or 1, found {tag}"),
+    }
+}
+
+fn read_kernels(reader: &mut Reader, layout: Layout) -> Result<Vec<KernelInfo>> {
+    let mut kernels =
+        reader.list(|reader| Ok(KernelInfo { name: reader.name()?, attributes: Vec::new() }))?;
+    let count = kernels.len();
+    for _ in 0..if layout >= Layout::G2 { reader.count()? } else { 0 } {
+        let index = reader.u64()?;
+        ensure!(index < count as u64, InvalidModel, "kernel {index} has attributes, but there are {count}");
+        kernels[index as usize].attributes = reader.list(|reader| Ok((reader.name()?, reader.name()?)))?;
+    }
+    Ok(kernels)
+}
+
+fn read_function(reader: &mut Reader, layout: Layout) -> Result<Function> {
+    let items = reader.u64()?;
+    ensure!(items == 3, InvalidModel, "expected 3 items in a function's header, found {items}");
+    let name = reader.name()?;
+    let mut read = || {
+        let registers = read_decimal(reader, "the register count")?;
+        let instructions = read_decimal(reader, "the instruction count")?;
+        let params = reader.list(Reader::name)?;
+        let _param_devices = reader.list(Reader::i64)?;
+        let code = (0..instructions as usize).map(|position| {
+            let decoded =
+                reader.list(Reader::i64).and_then(|words| Instruction::decode(&words, position, layout));
+            decoded.map_err(|error| error.within(format_args!("instruction {position}")))
+        });
+        Ok(Function { name: name.clone(), params, registers, code: code.collect::<Result<_>>()? })
+    };
+    read().map_err(|error: Error| error.within(format_args!("function {name:?}")))
+}
+
+fn read_decimal(reader: &mut Reader, what: &str) -> Result<u32> {
+    let text = reader.name()?;
+    let number = text.parse().map_err(|_| error!(InvalidModel, "expected {what}, found {text:?}"))?;
+    limits::check(what, number, limits::ITEMS)?;
+    Ok(number as u32)
+}
+
+/// A function's index is the position of its name among the globals.
+fn in_order_of(globals: &[String], functions: Vec<Function>) -> Result<Vec<Function>> {
+    let (expected, found) = (globals.len(), functions.len());
+    ensure!(expected == found, InvalidModel, "expected code for {expected} functions, found {found}");
+    let mut by_name: HashMap<_, _> =
+        functions.into_iter().map(|function| (function.name.clone(), function)).collect();
+    let take =
+        |name| by_name.remove(name).ok_or_else(|| error!(InvalidModel, "function {name:?} has no code"));
+    globals.iter().map(take).collect()
+}

@@ -1,0 +1,72 @@
+//! Neo's `.meta` file.
+
+use serde_json::Value;
+
+use super::json::{self, Node};
+use crate::{DType, Dim, Result, limits};
+
+#[derive(Debug, Default)]
+pub(crate) struct Metadata {
+    document: Value,
+    pub inputs: Option<Vec<Declared>>,
+    pub outputs: Option<Vec<Declared>>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Declared {
+    pub name: Option<String>,
+    pub dtype: Option<DType>,
+    pub dims: Option<Vec<Dim>>,
+}
+
+impl Metadata {
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        let document = json::parse(bytes)?;
+        let root = Node::root(&document)?;
+        let model = root.key("Model");
+        if !model.value.is_null() && !model.value.is_object() {
+            return Err(model.expected("an object"));
+        }
+        let tensors = |key| model.key(key).optional(|list| list.list(read_declared));
+        let (inputs, outputs) = (tensors("Inputs")?, tensors("Outputs")?);
+        Ok(Self { document, inputs, outputs })
+    }
+
+    /// The value at a dotted path, in which a number picks an item of a list.
+    pub fn get(&self, path: &str) -> Option<&Value> {
+        path.split('.').try_fold(&self.document, |value, step| match value {
+            Value::Array(items) => items.get(step.parse::<usize>().ok()?),
+            _ => value.get(step),
+        })
+    }
+
+    pub fn text(&self, path: &str) -> Option<&str> {
+        self.get(path)?.as_str()
+    }
+}
+
+fn read_declared(tensor: Node) -> Result<Declared> {
+    if !tensor.value.is_object() {
+        return Err(tensor.expected("an object"));
+    }
+    let name = tensor.key("name").optional(|name| name.text().map(String::from))?;
+    let dtype = tensor.key("dtype").optional(|dtype| {
+        dtype.text()?.parse().map_err(|_| dtype.expected("a dtype such as \"float32\" or \"uint8\""))
+    })?;
+    let dims = tensor.key("shape").optional(|shape| {
+        let dims = shape.list(read_dim)?;
+        limits::check(&format!("the rank at {shape}"), dims.len() as u64, limits::RANK)?;
+        Ok(dims)
+    })?;
+    Ok(Declared { name, dtype, dims })
+}
+
+fn read_dim(dim: Node) -> Result<Dim> {
+    // Tools that know only one number type write 224.0.
+    match dim.value.as_f64() {
+        None if dim.value.is_null() || dim.value.is_string() => Ok(Dim::Dynamic),
+        Some(size) if size.fract() == 0.0 && size < 0.0 => Ok(Dim::Dynamic),
+        Some(size) if size.fract() == 0.0 && size <= f64::from(u32::MAX) => Ok(Dim::Fixed(size as usize)),
+        _ => Err(dim.expected("a size, or null, -1 or a string for a dynamic one")),
+    }
+}

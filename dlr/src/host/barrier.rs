@@ -1,0 +1,42 @@
+//! The meeting point of one launch's tasks.
+#![forbid(unsafe_code)]
+
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+
+use super::team::wait_until;
+
+/// Unlike the standard library's, it can be broken, so that a failed task does not strand the rest.
+pub(super) struct Barrier {
+    tasks: usize,
+    arrived: AtomicUsize,
+    round: AtomicUsize,
+    broken: AtomicBool,
+}
+
+impl Barrier {
+    pub fn new(tasks: usize) -> Self {
+        Self {
+            tasks,
+            arrived: AtomicUsize::new(0),
+            round: AtomicUsize::new(0),
+            broken: AtomicBool::new(false),
+        }
+    }
+
+    /// Waits for every task, and says whether they all came.
+    pub fn wait(&self) -> bool {
+        let round = self.round.load(Acquire);
+        if self.arrived.fetch_add(1, AcqRel) + 1 == self.tasks {
+            self.arrived.store(0, Relaxed);
+            self.round.store(round.wrapping_add(1), Release);
+        }
+        let has_passed = || self.round.load(Acquire) != round;
+        wait_until(|| has_passed() || self.broken.load(Relaxed));
+        has_passed()
+    }
+
+    pub fn abandon(&self) {
+        self.broken.store(true, Relaxed);
+    }
+}

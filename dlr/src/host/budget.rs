@@ -1,0 +1,142 @@
+//! The count of a model's working memory, and its limit.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::Buffer;
+use crate::Result;
+use crate::error::error;
+
+#[derive(Debug, Default)]
+pub(crate) struct Budget {
+    limit: Option<usize>,
+    held: AtomicUsize,
+    peak: AtomicUsize,
+    allocations: AtomicUsize,
+}
+
+impl Budget {
+    pub fn new(limit: Option<usize>) -> Arc<Self> {
+        Arc::new(Self { limit, ..Self::default() })
+    }
+
+    pub fn limit(&self) -> Option<usize> {
+        self.limit
+    }
+
+    pub fn held(&self) -> usize {
+        self.held.load(Relaxed)
+    }
+
+    pub fn peak(&self) -> usize {
+        self.peak.load(Relaxed)
+    }
+
+    pub fn allocations(&self) -> usize {
+        self.allocations.load(Relaxed)
+    }
+
+    pub fn allocate(self: &Arc<Self>, len: usize) -> Result<Allocation> {
+        let mut charge = Charge::new(self);
+        let buffer = charge.grow(len, || Buffer::zeroed(len))?;
+        Ok(Allocation { buffer, charge })
+    }
+}
+
+/// Bytes that count against a budget until this is dropped.
+#[derive(Debug)]
+pub(crate) struct Charge {
+    budget: Arc<Budget>,
+    bytes: usize,
+}
+
+impl Charge {
+    pub fn new(budget: &Arc<Budget>) -> Self {
+        Self { budget: Arc::clone(budget), bytes: 0 }
+    }
+
+    /// Calls `allocate` if the budget has room for `bytes` more.
+    fn grow<T>(&mut self, bytes: usize, allocate: impl FnOnce() -> Result<T>) -> Result<T> {
+        let budget = &self.budget;
+        let limit = budget.limit.unwrap_or(usize::MAX);
+        let charged = budget
+            .held
+            .fetch_update(Relaxed, Relaxed, |held| held.checked_add(bytes).filter(|&sum| sum <= limit));
+        let held = charged.map_err(|held| {
+            error!(
+                OutOfMemory,
+                "{bytes} bytes on top of the {held} in use would pass the memory limit of {limit}"
+            )
+        })?;
+        let allocated = allocate().inspect_err(|_| _ = budget.held.fetch_sub(bytes, Relaxed))?;
+        budget.peak.fetch_max(held + bytes, Relaxed);
+        budget.allocations.fetch_add(1, Relaxed);
+        self.bytes += bytes;
+        Ok(allocated)
+    }
+
+    /// Makes room in `list` for `more` items. The list must not outlive the charge.
+    #[inline]
+    pub fn reserve<T>(&mut self, list: &mut Vec<T>, more: usize) -> Result<()> {
+        if list.capacity() - list.len() >= more { Ok(()) } else { self.enlarge(list, more) }
+    }
+
+    #[cold]
+    fn enlarge<T>(&mut self, list: &mut Vec<T>, more: usize) -> Result<()> {
+        let capacity = list.len().saturating_add(more).max(list.capacity() + list.capacity() / 2).max(4);
+        let bytes = (capacity - list.capacity()).saturating_mul(size_of::<T>());
+        self.grow(bytes, || {
+            list.try_reserve_exact(capacity - list.len())
+                .map_err(|_| error!(OutOfMemory, "cannot allocate {bytes} bytes"))
+        })
+    }
+
+    #[inline]
+    pub fn push<T>(&mut self, list: &mut Vec<T>, item: T) -> Result<()> {
+        self.reserve(list, 1)?;
+        list.push(item);
+        Ok(())
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.budget.held.fetch_sub(self.bytes, Relaxed);
+    }
+}
+
+/// A buffer that counts against a budget.
+#[derive(Debug)]
+pub(crate) struct Allocation {
+    buffer: Buffer,
+    charge: Charge,
+}
+
+impl Allocation {
+    /// Swaps the buffer for a zeroed one of `len` bytes. Only the difference must fit the budget,
+    /// and a failure changes nothing.
+    pub fn resize(&mut self, len: usize) -> Result<()> {
+        let old = self.buffer.len();
+        self.buffer = self.charge.grow(len.saturating_sub(old), || Buffer::zeroed(len))?;
+        let returned = old.saturating_sub(len);
+        self.charge.bytes -= returned;
+        self.charge.budget.held.fetch_sub(returned, Relaxed);
+        Ok(())
+    }
+}
+
+impl Deref for Allocation {
+    type Target = Buffer;
+
+    fn deref(&self) -> &Buffer {
+        &self.buffer
+    }
+}
+
+impl DerefMut for Allocation {
+    fn deref_mut(&mut self) -> &mut Buffer {
+        &mut self.buffer
+    }
+}

@@ -1,0 +1,143 @@
+//! The C functions that kernels call.
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::panic::{self, AssertUnwindSafe};
+use std::ptr;
+
+use dlr_sys::Callbacks;
+use dlr_sys::abi::{FTVMParallelLambda, TVMFunctionHandle, TVMParallelGroupEnv, TVMValue, kTVMNullptr};
+
+use super::arguments::Arguments;
+use super::barrier::Barrier;
+use super::context::Scope;
+use super::functions;
+use crate::Result;
+use crate::error::{bail, ensure, error};
+
+pub(crate) fn callbacks() -> Callbacks {
+    let mut callbacks = Callbacks::default();
+    callbacks.alloc_workspace = Some(alloc_workspace);
+    callbacks.free_workspace = Some(free_workspace);
+    callbacks.parallel_launch = Some(parallel_launch);
+    callbacks.parallel_barrier = Some(parallel_barrier);
+    callbacks.get_func_from_env = Some(get_func_from_env);
+    callbacks.register_system_lib_symbol = Some(register_system_lib_symbol);
+    callbacks.func_call = Some(func_call);
+    callbacks.set_last_error = Some(set_last_error);
+    callbacks
+}
+
+/// The address of a function that libtvm exports to kernels, beyond the callbacks.
+pub(crate) fn helper(name: &str) -> Option<usize> {
+    match name {
+        #[cfg(feature = "half")]
+        _ if name.starts_with("__") => super::float16::helper(name),
+        _ => None,
+    }
+}
+
+/// Does a callback's work. Its error, or its panic, is kept for whoever called the kernel.
+#[inline]
+fn guarded<T>(work: impl FnOnce(&Scope) -> Result<T>) -> Option<T> {
+    Scope::with_current(|scope| {
+        let outcome = panic::catch_unwind(AssertUnwindSafe(|| work(scope)));
+        let outcome = outcome.unwrap_or_else(|_| Err(error!(Execution, "a callback of dlr panicked")));
+        outcome.map_err(|error| scope.fail(error)).ok()
+    })?
+}
+
+#[inline]
+fn status(work: impl FnOnce(&Scope) -> Result<()>) -> c_int {
+    guarded(work).map_or(-1, |()| 0)
+}
+
+extern "C" fn alloc_workspace(
+    _device: c_int,
+    _id: c_int,
+    bytes: u64,
+    _code: c_int,
+    _bits: c_int,
+) -> *mut c_void {
+    guarded(|scope| scope.lend(usize::try_from(bytes).unwrap_or(usize::MAX)))
+        .map_or(ptr::null_mut(), <*mut u8>::cast)
+}
+
+extern "C" fn free_workspace(_device: c_int, _id: c_int, workspace: *mut c_void) -> c_int {
+    status(|scope| scope.take_back(workspace.cast()))
+}
+
+/// A task works out its share from the count that it is told, so the kernel's wish does not bind.
+unsafe extern "C" fn parallel_launch(body: FTVMParallelLambda, closure: *mut c_void, _wish: c_int) -> c_int {
+    status(|scope| {
+        let Some(body) = body else { bail!(Execution, "it launched no function") };
+        let (tasks, closure) = (scope.task_count(), closure.expose_provenance());
+        let barrier = Barrier::new(tasks);
+        let succeeded = scope.launch(|_, task| {
+            let sync_handle = ptr::from_ref(&barrier).cast_mut().cast();
+            let mut group = TVMParallelGroupEnv { sync_handle, num_task: tasks as i32 };
+            // SAFETY: the kernel made `closure` for `body` to use from any thread until the launch
+            // returns, and `group` and the barrier outlive the call.
+            let succeeded =
+                unsafe { body(task as c_int, &mut group, ptr::with_exposed_provenance_mut(closure)) } == 0;
+            if !succeeded {
+                barrier.abandon();
+            }
+            succeeded
+        });
+        ensure!(succeeded, Execution, "a parallel task failed");
+        Ok(())
+    })
+}
+
+unsafe extern "C" fn parallel_barrier(_task: c_int, group: *mut TVMParallelGroupEnv) -> c_int {
+    // SAFETY: a task passes on the group that `parallel_launch` gave it.
+    if unsafe { &*(*group).sync_handle.cast::<Barrier>() }.wait() { 0 } else { -1 }
+}
+
+/// Kernels keep a handle for as long as they are mapped, so it is a mere number.
+unsafe extern "C" fn get_func_from_env(
+    _module: *mut c_void,
+    name: *const c_char,
+    found: *mut TVMFunctionHandle,
+) -> c_int {
+    status(|_| {
+        // SAFETY: kernels pass a C string.
+        let index = functions::find(&unsafe { CStr::from_ptr(name) }.to_string_lossy())?;
+        // SAFETY: kernels pass a place for the handle.
+        unsafe { found.write(ptr::without_provenance_mut(index + 1)) };
+        Ok(())
+    })
+}
+
+/// A system library's kernels are exported too, so there is nothing to remember.
+extern "C" fn register_system_lib_symbol(_name: *const c_char, _address: *mut c_void) -> c_int {
+    0
+}
+
+unsafe extern "C" fn func_call(
+    function: TVMFunctionHandle,
+    values: *mut TVMValue,
+    codes: *mut c_int,
+    count: c_int,
+    _result: *mut TVMValue,
+    result_code: *mut c_int,
+) -> c_int {
+    status(|scope| {
+        // SAFETY: kernels pass `count` values with their codes, which stay valid during the call.
+        functions::call(function.addr().wrapping_sub(1), scope, unsafe {
+            Arguments::new(values, codes, count)
+        })?;
+        // SAFETY: kernels pass a place for the result's code, apart from the arguments, which are done with.
+        unsafe { result_code.write(kTVMNullptr) };
+        Ok(())
+    })
+}
+
+unsafe extern "C" fn set_last_error(message: *const c_char) {
+    status(|_| {
+        // SAFETY: kernels pass a C string.
+        let message = unsafe { CStr::from_ptr(message) }.to_string_lossy();
+        bail!(Execution, "{}", message.trim().replace(char::is_control, " "))
+    });
+}

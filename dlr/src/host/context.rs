@@ -1,0 +1,229 @@
+//! What a kernel can reach while it runs. Its callbacks carry no context, so they find it by thread.
+#![allow(unsafe_code)]
+
+use std::cell::{Cell, RefCell};
+use std::ptr;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use super::team::Team;
+use super::{Block, Budget, Charge, Pool};
+use crate::error::{ensure, error};
+use crate::{Allocator, Error, Result};
+
+/// Several tasks a thread even out cores that are unequal or interrupted.
+const TASKS_PER_THREAD: usize = 4;
+/// More workspaces than a task is likely to hold at once.
+const USUAL_WORKSPACES: usize = 16;
+
+/// One model's memory and threads.
+pub(crate) struct Context {
+    kind: Allocator,
+    budget: Arc<Budget>,
+    /// Tensors, and workspaces outside parallel tasks.
+    memory: Workspaces,
+    crew: Option<Crew>,
+    failure: Failure,
+}
+
+struct Crew {
+    team: Team,
+    /// Each lane's tasks have workspaces of their own, so that they never wait for each other.
+    lanes: Vec<Mutex<Workspaces>>,
+    uses_barrier: bool,
+}
+
+struct Workspaces {
+    pool: Pool,
+    /// A failing kernel does not return these.
+    lent: Vec<Block>,
+    tables: Charge,
+}
+
+// SAFETY: the blocks point into `pool`, which moves with them.
+unsafe impl Send for Workspaces {}
+
+/// The first error of a kernel's call, on whichever thread. Later ones only follow from it.
+#[derive(Default)]
+struct Failure(Mutex<Option<Error>>);
+
+impl Context {
+    pub fn new(kind: Allocator, budget: &Arc<Budget>, threads: usize, uses_barrier: bool) -> Result<Self> {
+        let crew = (threads > 1).then(|| {
+            let lanes = (0..threads).map(|_| Mutex::new(Workspaces::new(kind, budget))).collect();
+            Team::new(threads).map(|team| Crew { team, lanes, uses_barrier })
+        });
+        let (memory, crew) = (Workspaces::new(kind, budget), crew.transpose()?);
+        Ok(Self { kind, budget: Arc::clone(budget), memory, crew, failure: Failure::default() })
+    }
+
+    #[inline]
+    pub fn pool(&mut self) -> &mut Pool {
+        &mut self.memory.pool
+    }
+
+    pub fn pooled_bytes(&self) -> usize {
+        let lanes = self.crew.iter().flat_map(|crew| &crew.lanes);
+        self.memory.pool.pooled_bytes() + lanes.map(|lane| lock(lane).pool.pooled_bytes()).sum::<usize>()
+    }
+
+    /// Frees every block, and keeps the pools.
+    #[inline]
+    pub fn reset(&mut self) {
+        self.memory.reset();
+        self.lanes().for_each(Workspaces::reset);
+        self.failure.take();
+        self.crew.iter().for_each(|crew| crew.team.end_run());
+    }
+
+    /// Frees every block, and the pools too.
+    pub fn release(&mut self) {
+        let (kind, budget) = (self.kind, Arc::clone(&self.budget));
+        self.memory = Workspaces::new(kind, &budget);
+        self.lanes().for_each(|lane| *lane = Workspaces::new(kind, &budget));
+    }
+
+    /// Sizes the pools after a successful run, so that one like it will allocate nothing.
+    #[inline]
+    pub fn finish_run(&mut self) {
+        self.crew.iter().for_each(|crew| crew.team.end_run());
+        self.memory.pool.plan_for(self.memory.pool.high_water());
+        // Any lane may get any task next time.
+        if let Some(most @ 1..) = self.lanes().map(|lane| lane.pool.high_water()).max() {
+            for lane in self.lanes() {
+                lane.pool.plan_for(most);
+                // Without the room, the lane only allocates later.
+                let _ = lane
+                    .pool
+                    .reserve(USUAL_WORKSPACES)
+                    .and(lane.tables.reserve(&mut lane.lent, USUAL_WORKSPACES));
+            }
+        }
+    }
+
+    /// Makes this context the thread's while `kernel` runs, and turns its status into a result.
+    /// Unless it is `worth_threads`, its parallel loops run on this thread alone.
+    #[inline]
+    pub fn call(&mut self, worth_threads: bool, kernel: impl FnOnce() -> i32) -> Result<()> {
+        let crew = self.crew.as_mut().filter(|_| worth_threads);
+        match Scope::new(&mut self.memory, crew, &self.failure).enter(|_| kernel()) {
+            0 => Ok(()),
+            status => Err(self.failure.take().unwrap_or_else(|| error!(Execution, "it returned {status}"))),
+        }
+    }
+
+    fn lanes(&mut self) -> impl Iterator<Item = &mut Workspaces> {
+        let lanes = self.crew.as_mut().map_or(&mut [][..], |crew| &mut crew.lanes);
+        lanes.iter_mut().map(|lane| lane.get_mut().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
+impl Workspaces {
+    fn new(kind: Allocator, budget: &Arc<Budget>) -> Self {
+        Self { pool: Pool::new(kind, budget), lent: Vec::new(), tables: Charge::new(budget) }
+    }
+
+    #[inline]
+    fn reset(&mut self) {
+        self.lent.clear();
+        self.pool.reset();
+    }
+}
+
+impl Failure {
+    fn take(&mut self) -> Option<Error> {
+        self.0.get_mut().unwrap_or_else(PoisonError::into_inner).take()
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+thread_local! {
+    static CURRENT: Cell<*const Scope<'static>> = const { Cell::new(ptr::null()) };
+}
+
+/// The part of a context that one thread has, in one kernel or task.
+pub(super) struct Scope<'a> {
+    memory: RefCell<&'a mut Workspaces>,
+    /// `None` in a task, so that a nested launch runs in place.
+    crew: Option<RefCell<&'a mut Crew>>,
+    failure: &'a Failure,
+}
+
+impl<'a> Scope<'a> {
+    #[inline]
+    fn new(memory: &'a mut Workspaces, crew: Option<&'a mut Crew>, failure: &'a Failure) -> Self {
+        Self { memory: RefCell::new(memory), crew: crew.map(RefCell::new), failure }
+    }
+
+    #[inline]
+    fn enter<T>(&self, work: impl FnOnce(&Self) -> T) -> T {
+        struct Restore(*const Scope<'static>);
+        impl Drop for Restore {
+            #[inline]
+            fn drop(&mut self) {
+                CURRENT.set(self.0);
+            }
+        }
+        let _restore = Restore(CURRENT.replace(ptr::from_ref(self).cast()));
+        work(self)
+    }
+
+    /// `None` on a thread that is not running a kernel for us.
+    #[inline]
+    pub fn with_current<T>(work: impl FnOnce(&Scope<'_>) -> T) -> Option<T> {
+        // SAFETY: the pointer is set only while `enter` borrows the scope, further up this thread's
+        // stack, and `work` can keep nothing that has the scope's lifetime.
+        unsafe { CURRENT.get().as_ref() }.map(work)
+    }
+
+    pub fn fail(&self, error: Error) {
+        lock(&self.failure.0).get_or_insert(error);
+    }
+
+    pub fn lend(&self, len: usize) -> Result<*mut u8> {
+        let Workspaces { pool, lent, tables } = &mut **self.memory.borrow_mut();
+        tables.reserve(lent, 1)?;
+        let block = pool.allocate_span(len)?;
+        lent.push(block);
+        Ok(block.start)
+    }
+
+    pub fn take_back(&self, start: *mut u8) -> Result<()> {
+        let Workspaces { pool, lent, .. } = &mut **self.memory.borrow_mut();
+        let index = lent.iter().rposition(|block| block.start == start);
+        pool.free(
+            lent.remove(index.ok_or_else(|| error!(Execution, "it freed a workspace that it did not hold"))?),
+        );
+        Ok(())
+    }
+
+    /// Lends `work` that many words of arbitrary value.
+    pub fn with_scratch(&self, words: usize, work: impl FnOnce(&mut [u64])) -> Result<()> {
+        ensure!(words <= isize::MAX as usize / 8, OutOfMemory, "cannot allocate {words} words");
+        let start = self.lend(words * 8)?;
+        // SAFETY: a block is aligned, initialised and nobody else's until it is taken back.
+        work(unsafe { std::slice::from_raw_parts_mut(start.cast(), words) });
+        self.take_back(start)
+    }
+
+    /// How many tasks a parallel loop should be split into.
+    pub fn task_count(&self) -> usize {
+        self.crew.as_ref().map_or(1, |crew| {
+            let crew = crew.borrow();
+            crew.team.threads() * if crew.uses_barrier { 1 } else { TASKS_PER_THREAD }
+        })
+    }
+
+    /// Runs `body(scope, task)` for each of `task_count` tasks, and says whether all succeeded.
+    #[inline]
+    pub fn launch(&self, body: impl Fn(&Scope<'_>, usize) -> bool + Sync) -> bool {
+        let (Some(crew), tasks) = (&self.crew, self.task_count()) else { return body(self, 0) };
+        let (Crew { team, lanes, .. }, failure) = (&mut **crew.borrow_mut(), self.failure);
+        let lanes = &*lanes;
+        team.run(tasks, &|lane, task| {
+            Scope::new(&mut lock(&lanes[lane]), None, failure).enter(|scope| body(scope, task))
+        })
+    }
+}

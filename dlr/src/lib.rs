@@ -1,0 +1,78 @@
+//! Runs models compiled by Apache TVM (0.7 to 0.19) or SageMaker Neo.
+//!
+//! ```
+//! # std::env::set_current_dir(dlr_testkit::fixtures())?;
+//! let mut model = dlr::Model::load("add")?; // a folder, an archive or a single library
+//! model.set_input("a", &[2, 3], &[1.0_f32, 2.0, 3.0, 4.0, 5.0, 6.0])?;
+//! model.input_mut::<f32>("b", &[2, 3])?.fill(0.5);
+//!
+//! let outputs = model.run()?;
+//! let sum: &[f32] = outputs.slice("sum")?; // the kernel's own buffer
+//! assert_eq!(sum, [1.5, 2.5, 3.5, 4.5, 5.5, 6.5]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! An [`Artifact`] is a model's files, read and verified. A [`ModelBuilder`] loads one onto a
+//! [`Runtime`], by default the built-in one, which needs nothing installed. The [`Model`] takes
+//! inputs and lends out its [`Outputs`].
+//!
+//! # Where trust ends
+//!
+//! Every call is safe, and opening an [`Artifact`] runs no native code whatever the bytes are.
+//! Loading does: a model's library is trusted like one that you link, and this crate is no sandbox.
+//! Some kernels (`gather`, `take` in its fast mode) also trust the index values that they are given.
+//!
+//! # Features
+//!
+//! | Feature | Default | Adds |
+//! |---|---|---|
+//! | `archive` | yes | Opening `.tar.gz` and `.tar` models |
+//! | `cpu-check` | yes | Refusing x86-64 kernels that need instructions which this CPU lacks |
+//! | `half` | yes | `f16` and `bf16` elements, and the float16 helpers that some libraries import |
+//! | `ndarray` | yes | Conversions to and from `ndarray` 0.17; the same as `ndarray-0_17` |
+//! | `libdlr`, `libtvm` | yes | The two vendor runtimes, opened at run time |
+//! | `cblas` | no | The matrix products that kernels compiled with `-libs=cblas` call |
+#![deny(unsafe_code)]
+#![warn(clippy::missing_errors_doc, missing_debug_implementations)]
+
+#[cfg(feature = "ndarray-0_17")]
+mod array;
+mod artifact;
+mod dtype;
+mod element;
+mod error;
+mod format;
+mod host;
+mod info;
+mod limits;
+mod model;
+mod pipeline;
+mod runtime;
+mod tensor;
+
+pub use artifact::{Artifact, ArtifactBuilder, FromMetadata, ModelKind};
+pub use dtype::DType;
+pub use element::Element;
+pub use error::{Error, ErrorKind, Result};
+pub use format::executable::Layout;
+pub use format::kernel::KernelInfo;
+#[cfg(feature = "half")]
+pub use half::{bf16, f16};
+pub use info::{Dim, Key, TensorInfo};
+pub use model::{
+    Allocator, CancelToken, Device, KernelCall, MemoryUsage, Model, ModelBuilder, OutputIter, Outputs,
+    Profile, RunOptions,
+};
+#[cfg(feature = "ndarray")]
+pub use ndarray;
+pub use pipeline::Pipeline;
+pub use runtime::Runtime;
+pub use tensor::{Tensor, TensorView};
+
+// Losing one of these would break users without changing any signature.
+const _: () = {
+    const fn shareable<T: Send + Sync + Unpin>() {}
+    shareable::<(Artifact, ArtifactBuilder, Model, ModelBuilder, Pipeline, Runtime, RunOptions, Profile)>();
+    shareable::<(Outputs, OutputIter, Tensor, TensorView, TensorInfo, Error)>();
+    assert!(size_of::<Result<()>>() == size_of::<usize>());
+};

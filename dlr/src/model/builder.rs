@@ -1,0 +1,102 @@
+//! Loading an artifact onto a runtime.
+
+use std::sync::Arc;
+
+use super::Model;
+use crate::error::ensure;
+use crate::host::Budget;
+use crate::runtime::LoadOptions;
+use crate::{Allocator, Artifact, Device, Result, Runtime, limits};
+
+/// Loads a [`Model`] with options. An option that the runtime cannot honour fails the load.
+///
+/// ```
+/// # std::env::set_current_dir(dlr_testkit::fixtures())?;
+/// use dlr::{Allocator, Artifact, Model};
+///
+/// let artifact = Artifact::open("add")?;
+/// let model = Model::builder().allocator(Allocator::Naive).threads(1).load(&artifact)?;
+/// assert_eq!(model.allocator(), Some(Allocator::Naive));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct ModelBuilder {
+    runtime: Runtime,
+    options: LoadOptions,
+    verify: bool,
+}
+
+impl ModelBuilder {
+    /// A builder with every default, as [`Model::builder`] gives.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The runtime, by default the built-in one. It is never swapped for another.
+    pub fn runtime(self, runtime: Runtime) -> Self {
+        Self { runtime, ..self }
+    }
+
+    /// The device, by default the CPU. It must be the one that the model was compiled for.
+    pub fn device(mut self, device: Device) -> Self {
+        self.options.device = device;
+        self
+    }
+
+    /// The allocator. By default it is naive if the variable `DLR_RELAYVM_ALLOCATOR` or the
+    /// metadata's `Model.RelayVMAllocator` is `naive`, and otherwise pooled.
+    pub fn allocator(mut self, allocator: Allocator) -> Self {
+        self.options.allocator = Some(allocator);
+        self
+    }
+
+    /// How many threads compute, the caller's included. The default is `TVM_NUM_THREADS`, else
+    /// `OMP_NUM_THREADS`, else the number of CPUs that the process may use.
+    pub fn threads(mut self, threads: usize) -> Self {
+        self.options.threads = Some(threads);
+        self
+    }
+
+    /// The most bytes that the model may hold for inputs, intermediate results and outputs. Weights
+    /// are not counted, and each fork has a limit of its own.
+    pub fn memory_limit(mut self, bytes: usize) -> Self {
+        self.options.memory_limit = Some(bytes);
+        self
+    }
+
+    /// Whether to refuse x86-64 kernels with instructions that this CPU lacks. It is on with the
+    /// `cpu-check` feature; turn it off for a library that picks its code by CPU at run time.
+    pub fn cpu_check(mut self, check: bool) -> Self {
+        self.options.cpu_check = Some(check);
+        self
+    }
+
+    /// Whether loading starts with [`Artifact::verify`]. It is off by default.
+    pub fn verify(self, verify: bool) -> Self {
+        Self { verify, ..self }
+    }
+
+    /// Loads the model. This runs native code from its library.
+    ///
+    /// # Errors
+    /// If the runtime or this machine cannot run the model, or cannot honour an option.
+    pub fn load(&self, artifact: &Artifact) -> Result<Model> {
+        if let Some(threads) = self.options.threads {
+            ensure!(threads > 0, InvalidArgument, "expected at least 1 thread, found 0");
+            limits::check("the number of threads", threads as u64, limits::THREADS)?;
+        }
+        if self.verify {
+            artifact.verify()?;
+        }
+        let budget = Budget::new(self.options.memory_limit);
+        let session = self.runtime.load(artifact, &self.options, &budget)?;
+        Ok(Model::new(
+            session,
+            Arc::clone(&artifact.0.signature),
+            budget,
+            self.runtime.clone(),
+            self.options.device,
+        ))
+    }
+}

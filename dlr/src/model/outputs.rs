@@ -1,0 +1,138 @@
+//! The results of a run.
+
+use std::fmt;
+use std::iter::FusedIterator;
+use std::ops::Range;
+
+use crate::runtime::Session;
+use crate::{Element, Key, Result, TensorInfo, TensorView};
+
+/// The results of a model's last run, borrowed from it. Nested tuples are flattened depth-first.
+///
+/// Nothing borrowed from here can outlive the next run:
+///
+/// ```compile_fail,E0499
+/// # fn demo(mut model: dlr::Model) -> dlr::Result<()> {
+/// let scores: &[f32] = model.run()?.slice(0)?;
+/// model.run()?;
+/// println!("{}", scores[0]);
+/// # Ok(()) }
+/// ```
+///
+/// or a change of input:
+///
+/// ```compile_fail,E0502
+/// # fn demo(mut model: dlr::Model) -> dlr::Result<()> {
+/// let scores = model.last_outputs()?.get(0)?;
+/// model.set_input(0, &[1], &[0.0_f32])?;
+/// println!("{scores:?}");
+/// # Ok(()) }
+/// ```
+///
+/// or the model itself:
+///
+/// ```compile_fail,E0505
+/// # fn demo(mut model: dlr::Model) -> dlr::Result<()> {
+/// let scores: &[f32] = model.run()?.slice(0)?;
+/// drop(model);
+/// println!("{}", scores[0]);
+/// # Ok(()) }
+/// ```
+///
+/// [`TensorView::to_tensor`] makes a copy that can.
+#[derive(Clone, Copy)]
+pub struct Outputs<'m> {
+    session: &'m dyn Session,
+    names: &'m [TensorInfo],
+}
+
+impl<'m> Outputs<'m> {
+    /// `names` has one item for each of the session's outputs.
+    pub(super) fn new(session: &'m dyn Session, names: &'m [TensorInfo]) -> Self {
+        Self { session, names }
+    }
+
+    /// One output, with its actual dtype and shape.
+    ///
+    /// # Errors
+    /// If there is no such output.
+    pub fn get(&self, key: impl Key) -> Result<TensorView<'m>> {
+        Ok(self.session.output(key.selector().find("output", self.names)?))
+    }
+
+    /// One output's elements, without a copy.
+    ///
+    /// # Errors
+    /// If there is no such output, or `T` is not its type.
+    pub fn slice<T: Element>(&self, key: impl Key) -> Result<&'m [T]> {
+        let index = key.selector().find("output", self.names)?;
+        let name = self.names[index].name();
+        self.session.output(index).as_slice().map_err(|error| error.within(format_args!("output {name:?}")))
+    }
+
+    /// The number of outputs.
+    pub fn len(&self) -> usize {
+        self.names.len()
+    }
+
+    /// Whether the model returned an empty tuple.
+    pub fn is_empty(&self) -> bool {
+        self.names.is_empty()
+    }
+
+    /// The outputs in order.
+    pub fn iter(&self) -> OutputIter<'m> {
+        OutputIter { outputs: *self, indexes: 0..self.len() }
+    }
+
+    /// The outputs' names in order.
+    pub fn names(&self) -> impl ExactSizeIterator<Item = &'m str> + use<'m> {
+        self.names.iter().map(TensorInfo::name)
+    }
+}
+
+impl fmt::Debug for Outputs<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.names().zip(self)).finish()
+    }
+}
+
+impl<'m> IntoIterator for Outputs<'m> {
+    type Item = TensorView<'m>;
+    type IntoIter = OutputIter<'m>;
+
+    fn into_iter(self) -> OutputIter<'m> {
+        self.iter()
+    }
+}
+
+impl<'m> IntoIterator for &Outputs<'m> {
+    type Item = TensorView<'m>;
+    type IntoIter = OutputIter<'m>;
+
+    fn into_iter(self) -> OutputIter<'m> {
+        self.iter()
+    }
+}
+
+/// An iterator over [`Outputs`].
+#[derive(Clone, Debug)]
+pub struct OutputIter<'m> {
+    outputs: Outputs<'m>,
+    indexes: Range<usize>,
+}
+
+impl<'m> Iterator for OutputIter<'m> {
+    type Item = TensorView<'m>;
+
+    fn next(&mut self) -> Option<TensorView<'m>> {
+        self.indexes.next().map(|index| self.outputs.session.output(index))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.indexes.size_hint()
+    }
+}
+
+impl ExactSizeIterator for OutputIter<'_> {}
+impl FusedIterator for OutputIter<'_> {}

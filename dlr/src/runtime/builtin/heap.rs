@@ -1,0 +1,383 @@
+//! The VM's values: counted objects in one table.
+//!
+//! Slots keep their lists' capacity, and every run starts from the same state, so a run like the
+//! last one allocates nothing. No object frees another by recursion.
+#![allow(unsafe_code)]
+
+use std::sync::Arc;
+use std::{ptr, slice};
+
+use dlr_sys::abi::{DLDevice, DLTensor, kDLCPU};
+
+use super::module::FixedTensor;
+use super::scalars::Dims;
+use crate::error::{bail, ensure, error};
+use crate::format::RawType;
+use crate::host::{Block, Budget, Charge, EMPTY, Pool};
+use crate::{DType, Error, Result, TensorView};
+
+/// What every version of TVM's planner aligns offsets to.
+const OFFSET_ALIGNMENT: usize = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Id(u32);
+
+impl Id {
+    /// The value of an empty register.
+    pub const NOTHING: Self = Self(0);
+
+    #[inline]
+    pub fn fixed(index: u32) -> Self {
+        Self(index + 1)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Nothing,
+    Storage,
+    Tensor,
+    Tuple,
+    Closure,
+}
+
+/// Whose memory a tensor is in. Kernels may write only to the run's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Owner {
+    Run,
+    Caller,
+    Module,
+}
+
+/// For a storage or tensor, `raw.data` leads to `len` initialised bytes while the object lives.
+pub(super) struct Object {
+    count: usize,
+    pub kind: Kind,
+    pub owner: Owner,
+    /// A tuple's tag, or a closure's function.
+    pub tag: u32,
+    /// For a view, the object that keeps its memory. For a dead object, the next one in its list.
+    link: Id,
+    len: usize,
+    raw: DLTensor,
+    block: Block,
+    shape: Vec<i64>,
+    fields: Vec<Id>,
+}
+
+impl Object {
+    fn blank() -> Self {
+        let raw = DLTensor {
+            data: EMPTY.as_ptr().cast(),
+            device: DLDevice { device_type: kDLCPU, device_id: 0 },
+            ndim: 0,
+            dtype: DType::U8.raw().into(),
+            shape: ptr::null_mut(),
+            strides: ptr::null_mut(),
+            byte_offset: 0,
+        };
+        let (kind, owner, link, block) = (Kind::Nothing, Owner::Run, Id::NOTHING, Block::EMPTY);
+        Self {
+            count: 0,
+            kind,
+            owner,
+            tag: 0,
+            link,
+            len: 0,
+            raw,
+            block,
+            shape: Vec::new(),
+            fields: Vec::new(),
+        }
+    }
+
+    #[inline]
+    pub fn raw(&self) -> &DLTensor {
+        &self.raw
+    }
+
+    #[inline]
+    pub fn dtype(&self) -> RawType {
+        self.raw.dtype.into()
+    }
+
+    #[inline]
+    pub fn shape(&self) -> &[i64] {
+        &self.shape
+    }
+
+    #[inline]
+    pub fn fields(&self) -> &[Id] {
+        &self.fields
+    }
+
+    /// A tensor's or storage's bytes, and none for anything else.
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: this is the type's invariant. Only kernels write, and none runs while the heap is
+        // borrowed for this.
+        unsafe { slice::from_raw_parts(self.raw.data.cast(), self.len) }
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    #[cold]
+    fn is_not(&self, expected: Kind) -> Error {
+        let name = |kind| match kind {
+            Kind::Nothing => "an empty register",
+            Kind::Storage => "a storage",
+            Kind::Tensor => "a tensor",
+            Kind::Tuple => "a tuple",
+            Kind::Closure => "a closure",
+        };
+        error!(Execution, "expected {}, found {}", name(expected), name(self.kind))
+    }
+}
+
+/// Every call that takes a pool must get the same one, and the heap must be reset with it.
+pub(super) struct Heap {
+    objects: Vec<Object>,
+    /// Objects below this live as long as the heap, and are not counted.
+    first_counted: u32,
+    /// Objects from this on have not been used since the last reset.
+    untouched: u32,
+    free: Id,
+    tables: Charge,
+}
+
+impl Heap {
+    /// # Safety
+    /// The data of `fixed` must stay valid and unchanged while the heap lives.
+    pub unsafe fn new(fixed: &[FixedTensor], budget: &Arc<Budget>) -> Result<Self> {
+        // These few belong to the loaded program, like the weights, and not to the working memory.
+        let tables = Charge::new(&Budget::new(None));
+        let mut heap = Self {
+            objects: vec![Object::blank()],
+            first_counted: 0,
+            untouched: 1,
+            free: Id::NOTHING,
+            tables,
+        };
+        for FixedTensor { dtype, shape, data } in fixed {
+            let id = heap.create(Kind::Tensor, Owner::Module, data.cast::<u8>().cast_mut(), data.len())?;
+            heap.describe(id, *dtype, shape.iter().copied())?;
+        }
+        heap.objects.shrink_to_fit();
+        Ok(Self { first_counted: heap.untouched, tables: Charge::new(budget), ..heap })
+    }
+
+    /// Forgets every value of the last run.
+    #[inline]
+    pub fn reset(&mut self) {
+        (self.untouched, self.free) = (self.first_counted, Id::NOTHING);
+    }
+
+    pub fn release_tables(&mut self, budget: &Arc<Budget>) {
+        self.reset();
+        self.objects.truncate(self.first_counted as usize);
+        self.objects.shrink_to_fit();
+        self.tables = Charge::new(budget);
+    }
+
+    #[inline]
+    pub fn get(&self, id: Id) -> &Object {
+        &self.objects[id.0 as usize]
+    }
+
+    #[inline]
+    pub fn expect(&self, id: Id, kind: Kind) -> Result<&Object> {
+        let object = self.get(id);
+        if object.kind == kind { Ok(object) } else { Err(object.is_not(kind)) }
+    }
+
+    #[inline]
+    pub fn retain(&mut self, id: Id) -> Id {
+        if id.0 >= self.first_counted {
+            self.objects[id.0 as usize].count += 1;
+        }
+        id
+    }
+
+    #[inline]
+    pub fn release(&mut self, id: Id, pool: &mut Pool) {
+        if self.was_last_reference(id) {
+            self.destroy(id, pool);
+        }
+    }
+
+    #[inline]
+    fn was_last_reference(&mut self, id: Id) -> bool {
+        id.0 >= self.first_counted && {
+            let count = &mut self.objects[id.0 as usize].count;
+            *count -= 1;
+            *count == 0
+        }
+    }
+
+    fn destroy(&mut self, id: Id, pool: &mut Pool) {
+        // Tuples and closures whose fields are still to be released.
+        let mut pending = Id::NOTHING;
+        self.retire(id, &mut pending, pool);
+        while pending != Id::NOTHING {
+            let record = pending;
+            pending = self.get(record).link;
+            while let Some(field) = self.objects[record.0 as usize].fields.pop() {
+                if self.was_last_reference(field) {
+                    self.retire(field, &mut pending, pool);
+                }
+            }
+            self.objects[record.0 as usize].link = std::mem::replace(&mut self.free, record);
+        }
+    }
+
+    #[inline]
+    fn retire(&mut self, mut id: Id, pending: &mut Id, pool: &mut Pool) {
+        loop {
+            let object = &mut self.objects[id.0 as usize];
+            if !object.fields.is_empty() {
+                object.link = std::mem::replace(pending, id);
+                return;
+            }
+            pool.free(object.block);
+            id = std::mem::replace(&mut object.link, std::mem::replace(&mut self.free, id));
+            if !self.was_last_reference(id) {
+                return;
+            }
+        }
+    }
+
+    #[inline]
+    fn create(&mut self, kind: Kind, owner: Owner, data: *mut u8, len: usize) -> Result<Id> {
+        let id = match self.free {
+            Id::NOTHING => {
+                if self.untouched as usize == self.objects.len() {
+                    self.add_slot()?;
+                }
+                self.untouched += 1;
+                Id(self.untouched - 1)
+            }
+            id => {
+                self.free = self.get(id).link;
+                id
+            }
+        };
+        let object = &mut self.objects[id.0 as usize];
+        (object.count, object.kind, object.owner, object.link) = (1, kind, owner, Id::NOTHING);
+        (object.raw.data, object.len, object.block) = (data.cast(), len, Block::EMPTY);
+        object.fields.clear();
+        Ok(id)
+    }
+
+    #[cold]
+    fn add_slot(&mut self) -> Result<()> {
+        ensure!(self.untouched < u32::MAX, OutOfMemory, "the run holds too many values");
+        self.tables.push(&mut self.objects, Object::blank())
+    }
+
+    #[inline]
+    fn describe(&mut self, id: Id, dtype: RawType, dims: impl ExactSizeIterator<Item = i64>) -> Result<Id> {
+        let object = &mut self.objects[id.0 as usize];
+        object.shape.clear();
+        self.tables.reserve(&mut object.shape, dims.len())?;
+        object.shape.extend(dims);
+        (object.raw.dtype, object.raw.ndim) = (dtype.into(), object.shape.len() as i32);
+        object.raw.shape = object.shape.as_mut_ptr();
+        Ok(id)
+    }
+
+    /// # Safety
+    /// `tensor` must stay valid and unchanged for as long as the value, or a view of it, is read.
+    #[inline]
+    pub unsafe fn borrow(&mut self, tensor: TensorView) -> Result<Id> {
+        let bytes = tensor.as_bytes();
+        let id = self.create(Kind::Tensor, Owner::Caller, bytes.as_ptr().cast_mut(), bytes.len())?;
+        self.describe(id, tensor.dtype().raw(), tensor.shape().iter().map(|&dim| dim as i64))
+    }
+
+    #[inline]
+    pub fn storage(&mut self, len: usize, pool: &mut Pool) -> Result<Id> {
+        let block = pool.allocate(len)?;
+        let id = self.create(Kind::Storage, Owner::Run, block.start, len)?;
+        self.objects[id.0 as usize].block = block;
+        Ok(id)
+    }
+
+    /// `len` must be the size of such a tensor.
+    #[inline]
+    pub fn tensor(&mut self, dtype: RawType, shape: &[i64], len: usize, pool: &mut Pool) -> Result<Id> {
+        let id = self.storage(len, pool)?;
+        self.objects[id.0 as usize].kind = Kind::Tensor;
+        self.describe(id, dtype, shape.iter().copied())
+    }
+
+    /// A tensor of rank 1 that holds a copy of `bytes`.
+    #[inline]
+    pub fn vector(&mut self, dtype: DType, bytes: &[u8], pool: &mut Pool) -> Result<Id> {
+        let id = self.tensor(dtype.raw(), &[(bytes.len() / dtype.size()) as i64], bytes.len(), pool)?;
+        // SAFETY: the new tensor has that many bytes, and shares them with nothing.
+        unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), self.get(id).raw.data.cast(), bytes.len()) };
+        Ok(id)
+    }
+
+    pub fn copy(&mut self, source: Id, pool: &mut Pool) -> Result<Id> {
+        let original = self.expect(source, Kind::Tensor)?;
+        let (dtype, len, dims) = (original.dtype(), original.len, Dims::from(original.shape()));
+        let id = self.tensor(dtype, &dims, len, pool)?;
+        // SAFETY: both have `len` bytes, and the new tensor shares its own with nothing.
+        unsafe {
+            ptr::copy_nonoverlapping(
+                self.get(source).raw.data.cast::<u8>(),
+                self.get(id).raw.data.cast(),
+                len,
+            )
+        };
+        Ok(id)
+    }
+
+    /// A tensor in the memory of `base`, a storage or another tensor.
+    #[inline]
+    pub fn view(&mut self, base: Id, offset: i64, dtype: RawType, shape: &[i64]) -> Result<Id> {
+        let object = self.get(base);
+        if !matches!(object.kind, Kind::Storage | Kind::Tensor) {
+            return Err(object.is_not(Kind::Storage));
+        }
+        let Some(len) = dtype.byte_count(shape.iter().copied()) else {
+            bail!(Execution, "{dtype}{shape:?} is not a possible tensor");
+        };
+        let available = object.len;
+        let Some(start) =
+            usize::try_from(offset).ok().filter(|&start| start <= available && len <= available - start)
+        else {
+            bail!(
+                Execution,
+                "{dtype}{shape:?} at offset {offset} does not fit its storage of {available} bytes"
+            );
+        };
+        ensure!(
+            start % OFFSET_ALIGNMENT == 0,
+            Execution,
+            "expected an offset in steps of {OFFSET_ALIGNMENT}, found {start}"
+        );
+        let keeper = if object.link == Id::NOTHING { base } else { object.link };
+        let id =
+            self.create(Kind::Tensor, object.owner, object.raw.data.cast::<u8>().wrapping_add(start), len)?;
+        self.objects[id.0 as usize].link = self.retain(keeper);
+        self.describe(id, dtype, shape.iter().copied())
+    }
+
+    /// A tuple or a closure.
+    #[inline]
+    pub fn record(&mut self, kind: Kind, tag: u32, fields: impl ExactSizeIterator<Item = Id>) -> Result<Id> {
+        let id = self.create(kind, Owner::Run, EMPTY.as_ptr(), 0)?;
+        self.objects[id.0 as usize].tag = tag;
+        self.tables.reserve(&mut self.objects[id.0 as usize].fields, fields.len())?;
+        for field in fields {
+            self.retain(field);
+            self.objects[id.0 as usize].fields.push(field);
+        }
+        Ok(id)
+    }
+}

@@ -1,0 +1,254 @@
+//! From verified bytecode to the machine's program.
+//!
+//! Constants become operands, a storage with a single tensor merges with it, tail calls are marked,
+//! and each register is released after its last use. That last makes `KillRegister` needless, so old
+//! layouts use as little memory as new ones.
+#![forbid(unsafe_code)]
+
+use std::collections::HashMap;
+
+use super::program::{Callee, Op, Operand, Program, Routine, Shape, Size, Slot};
+use crate::format::bytecode::{Instruction, Register, StorageSize};
+use crate::format::executable::Function;
+
+/// How far to look for the `Ret` after a call. Each level of nested branches adds a few steps.
+const LONGEST_TAIL: usize = 1024;
+
+/// `scalars` has an item for each constant: its value, if it is a single integer.
+pub(super) fn lower(functions: &[Function], main: usize, scalars: Vec<Option<i64>>) -> Program {
+    let mut program =
+        Program { code: Vec::new(), functions: Vec::new(), main: main as u32, integers: Vec::new() };
+    let mut fixed = FixedValues { scalars, integers: HashMap::new() };
+    let constants = fixed.scalars.len();
+    for function in functions {
+        let entry = program.code.len();
+        let mut lowering = Lowering::new(function, &mut fixed);
+        lowering.append_to(&mut program.code);
+        let (name, params) = (function.name.clone(), function.params.len());
+        program.functions.push(Routine { name, entry, params, slots: lowering.slots.len() });
+    }
+    program.integers = fixed.scalars[constants..].iter().flatten().copied().collect();
+    program
+}
+
+struct FixedValues {
+    scalars: Vec<Option<i64>>,
+    integers: HashMap<i64, u32>,
+}
+
+impl FixedValues {
+    /// The value that `instruction` loads, if it is one that never changes.
+    fn loaded_by(&mut self, instruction: &Instruction) -> Option<u32> {
+        match *instruction {
+            Instruction::LoadConst { constant, .. } => Some(constant),
+            Instruction::LoadConsti { value, .. } => Some(*self.integers.entry(value).or_insert_with(|| {
+                self.scalars.push(Some(value));
+                self.scalars.len() as u32 - 1
+            })),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Default)]
+struct Usage {
+    reads: usize,
+    writes: usize,
+    last_write: Option<usize>,
+    last_mention: usize,
+}
+
+struct Lowering<'a> {
+    code: &'a [Instruction],
+    fixed: &'a mut FixedValues,
+    usage: HashMap<Register, Usage>,
+    slots: HashMap<Register, Slot>,
+}
+
+impl<'a> Lowering<'a> {
+    fn new(function: &'a Function, fixed: &'a mut FixedValues) -> Self {
+        let params = 0..function.params.len() as Register;
+        let mut usage: HashMap<_, _> =
+            params.clone().map(|param| (param, Usage { writes: 1, ..Usage::default() })).collect();
+        for (position, instruction) in function.code.iter().enumerate() {
+            for register in instruction.reads() {
+                let usage = usage.entry(register).or_default();
+                (usage.reads, usage.last_mention) = (usage.reads + 1, position);
+            }
+            if let Some(register) = instruction.dst() {
+                let usage = usage.entry(register).or_default();
+                (usage.writes, usage.last_write, usage.last_mention) =
+                    (usage.writes + 1, Some(position), position);
+            }
+        }
+        Self { code: &function.code, fixed, usage, slots: params.map(|param| (param, param)).collect() }
+    }
+
+    fn append_to(&mut self, ops: &mut Vec<Op>) {
+        let code = self.code;
+        let merged: HashMap<_, _> =
+            code.iter().filter_map(|instruction| self.sole_storage(instruction)).collect();
+        // The compiler never jumps back. Where a file does, a register may be read again after all.
+        let runs_forward = (0..code.len()).all(|at| code[at].successors(at).all(|next| next > at));
+        let (entry, mut starts) = (ops.len(), Vec::new());
+        for (position, instruction) in code.iter().enumerate() {
+            starts.push(ops.len());
+            let is_absorbed = |dst| merged.contains_key(&dst) || self.fixed_value(dst).is_some();
+            if instruction.dst().is_some_and(is_absorbed) {
+                continue;
+            }
+            let Some(op) = self.op(position, &merged) else { continue };
+            let falls_through = !matches!(
+                op,
+                Op::Return(_) | Op::Call { dst: None, .. } | Op::Branch { .. } | Op::Jump(_) | Op::Fatal
+            );
+            ops.push(op);
+            let mentioned = instruction.reads().chain(instruction.dst());
+            let dead = mentioned.filter(|register| self.usage[register].last_mention == position);
+            let dead: Box<_> = dead.filter_map(|register| self.slots.get(&register).copied()).collect();
+            if runs_forward && falls_through && !dead.is_empty() {
+                ops.push(Op::Release(dead));
+            }
+        }
+        for op in &mut ops[entry..] {
+            match op {
+                Op::Branch { then, otherwise, .. } => {
+                    (*then, *otherwise) = (starts[*then], starts[*otherwise])
+                }
+                Op::Jump(target) => *target = starts[*target],
+                _ => {}
+            }
+        }
+    }
+
+    /// The instruction that gives `register` its value, if there is only one.
+    fn definition(&self, register: Register) -> Option<&'a Instruction> {
+        let usage = &self.usage[&register];
+        Some(&self.code[usage.last_write.filter(|_| usage.writes == 1)?])
+    }
+
+    fn fixed_value(&mut self, register: Register) -> Option<u32> {
+        self.fixed.loaded_by(self.definition(register)?)
+    }
+
+    fn fixed_size(&mut self, register: Register) -> Option<usize> {
+        let index = self.fixed_value(register)?;
+        self.fixed.scalars[index as usize]?.try_into().ok()
+    }
+
+    /// For a tensor that is the only use of its storage and known to fit: that register, and its own bytes.
+    fn sole_storage(&mut self, instruction: &Instruction) -> Option<(Register, usize)> {
+        let &Instruction::AllocTensor { storage, offset, dtype, ref shape, .. } = instruction else {
+            return None;
+        };
+        let available = match *self.definition(storage)? {
+            Instruction::AllocStorage { size: StorageSize::Bytes(bytes), .. } => bytes,
+            Instruction::AllocStorage { size: StorageSize::In(size), .. } => self.fixed_size(size)?,
+            _ => return None,
+        };
+        let bytes = dtype.byte_count(shape.iter().copied())?;
+        (self.usage[&storage].reads == 1 && self.fixed_size(offset)? == 0 && bytes <= available)
+            .then_some((storage, bytes))
+    }
+
+    /// The register for a call's result, unless that is returned without further ado.
+    fn destination(&mut self, position: usize, dst: Register) -> Option<Slot> {
+        let (mut holder, mut next) = (dst, position + 1);
+        for _ in 0..LONGEST_TAIL {
+            next = match self.code[next] {
+                Instruction::Ret { result } if result == holder => return None,
+                Instruction::Goto { target } => target as usize,
+                Instruction::KillRegister { .. } => next + 1,
+                Instruction::Move { source, dst } if source == holder => {
+                    holder = dst;
+                    next + 1
+                }
+                _ => break,
+            };
+        }
+        Some(self.slot(dst))
+    }
+
+    fn slot(&mut self, register: Register) -> Slot {
+        let next = self.slots.len() as Slot;
+        *self.slots.entry(register).or_insert(next)
+    }
+
+    fn operand(&mut self, register: Register) -> Operand {
+        self.fixed_value(register).map_or_else(|| Operand::Slot(self.slot(register)), Operand::Fixed)
+    }
+
+    fn operands(&mut self, registers: &[Register]) -> Box<[Operand]> {
+        registers.iter().map(|&register| self.operand(register)).collect()
+    }
+
+    fn op(&mut self, position: usize, merged: &HashMap<Register, usize>) -> Option<Op> {
+        use Instruction::*;
+        let instruction = &self.code[position];
+        Some(match *instruction {
+            Move { source, dst } => Op::Move { source: self.operand(source), dst: self.slot(dst) },
+            LoadConst { dst, .. } | LoadConsti { dst, .. } => {
+                Op::Move { source: Operand::Fixed(self.fixed.loaded_by(instruction)?), dst: self.slot(dst) }
+            }
+            Ret { result } => Op::Return(self.operand(result)),
+            Invoke { function, ref args, dst } => Op::Call {
+                callee: Callee::Function(function),
+                args: self.operands(args),
+                dst: self.destination(position, dst),
+            },
+            InvokeClosure { closure, ref args, dst } => {
+                let callee = Callee::Closure(self.operand(closure));
+                Op::Call { callee, args: self.operands(args), dst: self.destination(position, dst) }
+            }
+            InvokePacked { kernel, ref args, outputs } => {
+                Op::Kernel { kernel, args: self.operands(args), outputs }
+            }
+            AllocTensor { storage, offset, dtype, ref shape, dst } => {
+                let (shape, dst) = (shape[..].into(), self.slot(dst));
+                match merged.get(&storage) {
+                    Some(&bytes) => Op::NewTensor { dtype, shape, bytes, dst },
+                    None => Op::View {
+                        storage: self.operand(storage),
+                        offset: self.operand(offset),
+                        dtype,
+                        shape: Shape::Dims(shape),
+                        dst,
+                    },
+                }
+            }
+            AllocTensorReg { storage, offset, dtype, shape, dst } => {
+                let [storage, offset, shape] =
+                    [storage, offset, shape].map(|register| self.operand(register));
+                Op::View { storage, offset, dtype, shape: Shape::In(shape), dst: self.slot(dst) }
+            }
+            AllocAdt { tag, ref fields, dst } => {
+                Op::Tuple { tag, fields: self.operands(fields), dst: self.slot(dst) }
+            }
+            AllocClosure { function, ref captured, dst } => {
+                Op::Closure { function, captured: self.operands(captured), dst: self.slot(dst) }
+            }
+            GetField { object, index, dst } => {
+                Op::Field { tuple: self.operand(object), index, dst: self.slot(dst) }
+            }
+            If { test, target, then, otherwise } => {
+                let (test, target) = (self.operand(test), self.operand(target));
+                Op::Branch { test, target, then: then as usize, otherwise: otherwise as usize }
+            }
+            Goto { target } => Op::Jump(target as usize),
+            GetTag { object, dst } => Op::Tag { tuple: self.operand(object), dst: self.slot(dst) },
+            Fatal => Op::Fatal,
+            AllocStorage { size: StorageSize::Bytes(bytes), dst, .. } => {
+                Op::Storage { size: Size::Bytes(bytes), dst: self.slot(dst) }
+            }
+            AllocStorage { size: StorageSize::In(size), dst, .. } => {
+                Op::Storage { size: Size::In(self.operand(size)), dst: self.slot(dst) }
+            }
+            ShapeOf { tensor, dst } => Op::ShapeOf { tensor: self.operand(tensor), dst: self.slot(dst) },
+            ReshapeTensor { tensor, shape, dst } => {
+                Op::Reshape { tensor: self.operand(tensor), shape: self.operand(shape), dst: self.slot(dst) }
+            }
+            DeviceCopy { source, dst, .. } => Op::Copy { tensor: self.operand(source), dst: self.slot(dst) },
+            KillRegister { .. } => return None,
+        })
+    }
+}

@@ -1,0 +1,290 @@
+//! The interpreter. Calls live on the heap, since a Relay program's depth follows its data.
+#![allow(unsafe_code)]
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use zerocopy::IntoBytes;
+
+use super::heap::{Heap, Id, Kind};
+use super::kernel_call::KernelCaller;
+use super::module::Module;
+use super::program::{Callee, Op, Operand, Shape, Size, Slot};
+use super::scalars::Dims;
+use crate::error::{bail, ensure, error};
+use crate::host::{Budget, Charge, Context};
+use crate::runtime::Oversight;
+use crate::{DType, KernelCall, Result, limits};
+
+/// The tables of a run, which are kept for the next.
+pub(super) struct Stack {
+    /// The registers of every call in progress. Each holds a reference.
+    registers: Vec<Id>,
+    callers: Vec<Caller>,
+    kernel_caller: KernelCaller,
+    dims: Dims,
+    tables: Charge,
+}
+
+struct Caller {
+    resume_at: usize,
+    base: u32,
+    dst: Slot,
+}
+
+impl Stack {
+    pub fn new(budget: &Arc<Budget>) -> Self {
+        let (registers, callers, kernel_caller, dims) = Default::default();
+        Self { registers, callers, kernel_caller, dims, tables: Charge::new(budget) }
+    }
+
+    #[inline]
+    pub fn reset(&mut self) {
+        self.registers.clear();
+        self.callers.clear();
+    }
+
+    /// Takes over a reference, as the next argument of the next call.
+    #[inline]
+    pub fn push(&mut self, value: Id) -> Result<()> {
+        self.tables.push(&mut self.registers, value)
+    }
+}
+
+pub(super) struct Machine<'a, 'o> {
+    pub module: &'a Module,
+    pub heap: &'a mut Heap,
+    pub stack: &'a mut Stack,
+    pub context: &'a mut Context,
+    pub oversight: &'a mut Oversight<'o>,
+}
+
+impl Machine<'_, '_> {
+    /// Calls `main` with the arguments on the stack. After an error, everything must be reset.
+    pub fn run(mut self) -> Result<Id> {
+        let program = &self.module.program;
+        let mut position = self.enter(program.main, 0)?;
+        let outcome = match self.oversight.interrupt.is_some() || self.oversight.calls.is_some() {
+            true => self.interpret::<true>(&mut position, Some(Instant::now())),
+            false => self.interpret::<false>(&mut position, None),
+        };
+        outcome.map_err(|error| match program.code[position] {
+            Op::Kernel { kernel, .. } => {
+                error.within(format_args!("kernel {:?}", self.module.kernels[kernel as usize].1))
+            }
+            _ => {
+                let function = program.functions.partition_point(|function| function.entry <= position) - 1;
+                error.within(format_args!("function {:?}", program.functions[function].name))
+            }
+        })
+    }
+
+    /// Unless it is `OVERSEEN`, the loop has no trace of cancelling or profiling.
+    fn interpret<const OVERSEEN: bool>(
+        &mut self,
+        position: &mut usize,
+        started: Option<Instant>,
+    ) -> Result<Id> {
+        let code = &self.module.program.code[..];
+        let (mut next, mut base) = (*position, 0);
+        loop {
+            let op = &code[next];
+            (*position, next) = (next, next + 1);
+            if OVERSEEN
+                && let (
+                    Some(interrupt),
+                    Op::Kernel { .. } | Op::Call { .. } | Op::Branch { .. } | Op::Jump(_) | Op::Return(_),
+                ) = (&self.oversight.interrupt, op)
+            {
+                interrupt.check()?;
+            }
+            let (heap, stack) = (&mut *self.heap, &mut *self.stack);
+            let frame = &stack.registers[base..];
+            let read = |operand| read(frame, operand);
+            let (value, dst) = match *op {
+                Op::Release(ref slots) => {
+                    slots.iter().for_each(|&slot| self.store(base, slot, Id::NOTHING));
+                    continue;
+                }
+                Op::Kernel { kernel, ref args, outputs } => {
+                    let args = args.iter().map(|&arg| read(arg));
+                    if stack.kernel_caller.prepare(heap, args, outputs as usize, &mut stack.tables)? {
+                        self.call_kernel(kernel, started.filter(|_| OVERSEEN))?;
+                    }
+                    continue;
+                }
+                Op::Call { callee, ref args, dst } => {
+                    let caller = dst.map(|dst| Caller { resume_at: next, base: base as u32, dst });
+                    (next, base) = self.call(callee, args, base, caller)?;
+                    continue;
+                }
+                Op::Return(result) => {
+                    let value = heap.retain(read(result));
+                    let top = stack.registers.len();
+                    self.discard(base..top);
+                    let Some(caller) = self.stack.callers.pop() else { return Ok(value) };
+                    (next, base) = (caller.resume_at, caller.base as usize);
+                    (value, caller.dst)
+                }
+                Op::Branch { test, target, then, otherwise } => {
+                    let is_equal = heap.integer(read(test))? as i32 == heap.integer(read(target))? as i32;
+                    next = if is_equal { then } else { otherwise };
+                    continue;
+                }
+                Op::Jump(target) => {
+                    next = target;
+                    continue;
+                }
+                Op::Fatal => bail!(Execution, "it reached a Fatal instruction: no arm of a match applied"),
+                Op::Move { source, dst } => (heap.retain(read(source)), dst),
+                Op::NewTensor { dtype, ref shape, bytes, dst } => {
+                    (heap.tensor(dtype, shape, bytes, self.context.pool())?, dst)
+                }
+                Op::Storage { size, dst } => {
+                    let len = match size {
+                        Size::Bytes(len) => len,
+                        Size::In(size) => storage_size(heap.integer(read(size))?)?,
+                    };
+                    (heap.storage(len, self.context.pool())?, dst)
+                }
+                Op::View { storage, offset, dtype, ref shape, dst } => {
+                    let shape: &[i64] = match *shape {
+                        Shape::Dims(ref dims) => dims,
+                        Shape::In(shape) => heap.dims(read(shape), &mut stack.dims).map(|()| &*stack.dims)?,
+                    };
+                    (heap.view(read(storage), heap.integer(read(offset))?, dtype, shape)?, dst)
+                }
+                Op::Reshape { tensor, shape, dst } => {
+                    let dtype = heap.expect(read(tensor), Kind::Tensor)?.dtype();
+                    heap.dims(read(shape), &mut stack.dims)?;
+                    (heap.view(read(tensor), 0, dtype, &stack.dims)?, dst)
+                }
+                Op::ShapeOf { tensor, dst } => {
+                    stack.dims.set(heap.expect(read(tensor), Kind::Tensor)?.shape());
+                    (heap.vector(DType::I64, stack.dims.as_bytes(), self.context.pool())?, dst)
+                }
+                Op::Copy { tensor, dst } => (heap.copy(read(tensor), self.context.pool())?, dst),
+                Op::Tuple { tag, ref fields, dst } => {
+                    (heap.record(Kind::Tuple, tag as u32, fields.iter().map(|&field| read(field)))?, dst)
+                }
+                Op::Closure { function, ref captured, dst } => {
+                    (heap.record(Kind::Closure, function, captured.iter().map(|&value| read(value)))?, dst)
+                }
+                Op::Field { tuple, index, dst } => {
+                    let fields = heap.expect(read(tuple), Kind::Tuple)?.fields();
+                    let Some(&field) = fields.get(index as usize) else {
+                        bail!(Execution, "there is no field {index} in a tuple of {}", fields.len());
+                    };
+                    (heap.retain(field), dst)
+                }
+                Op::Tag { tuple, dst } => {
+                    let tag = heap.expect(read(tuple), Kind::Tuple)?.tag;
+                    (heap.vector(DType::I32, tag.as_bytes(), self.context.pool())?, dst)
+                }
+            };
+            self.store(base, dst, value);
+        }
+    }
+
+    #[inline]
+    fn store(&mut self, base: usize, slot: Slot, value: Id) {
+        let old = std::mem::replace(&mut self.stack.registers[base + slot as usize], value);
+        self.heap.release(old, self.context.pool());
+    }
+
+    /// Releases those registers, and moves the ones above them down.
+    #[inline]
+    fn discard(&mut self, registers: std::ops::Range<usize>) {
+        for value in self.stack.registers.drain(registers) {
+            self.heap.release(value, self.context.pool());
+        }
+    }
+
+    /// Returns where to go on, and the new frame's base. Without a `caller`, it replaces the current call.
+    #[inline]
+    fn call(
+        &mut self,
+        callee: Callee,
+        args: &[Operand],
+        base: usize,
+        caller: Option<Caller>,
+    ) -> Result<(usize, usize)> {
+        let top = self.stack.registers.len();
+        let function = match callee {
+            Callee::Function(function) => function,
+            Callee::Closure(closure) => {
+                let closure = read(&self.stack.registers[base..], closure);
+                for index in 0..self.heap.expect(closure, Kind::Closure)?.fields().len() {
+                    self.stack.push(self.heap.retain(self.heap.get(closure).fields()[index]))?;
+                }
+                self.heap.get(closure).tag
+            }
+        };
+        for &arg in args {
+            self.stack.push(self.heap.retain(read(&self.stack.registers[base..], arg)))?;
+        }
+        let base = match caller {
+            Some(caller) => {
+                limits::check("the depth of calls", self.stack.callers.len() as u64 + 1, limits::CALL_DEPTH)?;
+                self.stack.tables.push(&mut self.stack.callers, caller)?;
+                top
+            }
+            None => {
+                self.discard(base..top);
+                base
+            }
+        };
+        Ok((self.enter(function, base)?, base))
+    }
+
+    /// Completes the frame whose arguments start at `base`, and returns the function's entry.
+    #[inline]
+    fn enter(&mut self, function: u32, base: usize) -> Result<usize> {
+        let (function, stack) = (&self.module.program.functions[function as usize], &mut *self.stack);
+        let (expected, found) = (function.params, stack.registers.len() - base);
+        ensure!(
+            expected == found,
+            Execution,
+            "expected {expected} arguments for {:?}, found {found}",
+            function.name
+        );
+        limits::check(
+            "the number of live registers",
+            (base + function.slots) as u64,
+            limits::LIVE_REGISTERS,
+        )?;
+        stack.tables.reserve(&mut stack.registers, function.slots - found)?;
+        stack.registers.resize(base + function.slots, Id::NOTHING);
+        Ok(function.entry)
+    }
+
+    #[inline]
+    fn call_kernel(&mut self, kernel: u32, run_started: Option<Instant>) -> Result<()> {
+        let (function, name) = &self.module.kernels[kernel as usize];
+        let timing = run_started
+            .zip(self.oversight.calls.as_deref_mut())
+            .map(|(start, calls)| (start, calls, Instant::now()));
+        // SAFETY: the module keeps its library loaded, and the arguments were prepared just now.
+        unsafe { self.stack.kernel_caller.call(*function, self.context)? };
+        if let Some((run_started, calls, started)) = timing {
+            let duration = started.elapsed();
+            calls.try_reserve(1).map_err(|_| error!(OutOfMemory, "the profile has grown too large"))?;
+            calls.push(KernelCall { name: Arc::clone(name), start: started - run_started, duration });
+        }
+        Ok(())
+    }
+}
+
+#[inline]
+fn read(frame: &[Id], operand: Operand) -> Id {
+    match operand {
+        Operand::Slot(slot) => frame[slot as usize],
+        Operand::Fixed(index) => Id::fixed(index),
+    }
+}
+
+#[inline]
+fn storage_size(size: i64) -> Result<usize> {
+    ensure!(size >= 0, Execution, "expected the size of a storage, found {size}");
+    usize::try_from(size).map_err(|_| error!(OutOfMemory, "cannot allocate {size} bytes"))
+}

@@ -1,0 +1,153 @@
+//! What the forks of a model share: its kernels, its weights and its program.
+#![allow(unsafe_code)]
+
+use std::collections::HashSet;
+use std::ptr;
+use std::sync::Arc;
+
+use dlr_sys::abi::{TVMValue, kTVMArgInt, kTVMNullptr};
+use dlr_sys::{Kernel, KernelLibrary};
+use zerocopy::IntoBytes;
+
+use super::program::Program;
+use super::scalars::first_integer;
+use super::{graph, lower};
+use crate::artifact::{self, Weight};
+use crate::error::{bail, ensure, error};
+use crate::format::RawType;
+use crate::format::graph::{Argument, Entry};
+use crate::host::{self, ALIGNMENT, Buffer};
+use crate::runtime::requirements::LINKED_PARAMS;
+use crate::{Artifact, DType, Error, ErrorKind, Result};
+
+pub(super) struct Module {
+    pub program: Program,
+    pub kernels: Vec<(Kernel, Arc<str>)>,
+    /// The program's fixed values. They point into the three owners below.
+    pub fixed: Vec<FixedTensor>,
+    pub weight_bytes: usize,
+    pub uses_threads: bool,
+    pub uses_barrier: bool,
+    _weights: Vec<Weight>,
+    _integers: Buffer,
+    _library: KernelLibrary,
+}
+
+pub(super) struct FixedTensor {
+    pub dtype: RawType,
+    pub shape: Vec<i64>,
+    pub data: *const [u8],
+}
+
+// SAFETY: the pointers lead to memory that the module owns and that is never written. Kernels may
+// run on any thread, and at once: TVM's own runtime shares them so.
+unsafe impl Send for Module {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Module {}
+
+impl Module {
+    pub fn load(artifact: &Artifact) -> Result<Self> {
+        let library = open_library(artifact)?;
+        let resolve = |name: &str| {
+            library.kernel(name).ok_or_else(|| error!(InvalidModel, "kernel {name:?} cannot be found"))
+        };
+        let kernels =
+            artifact.kernels().iter().map(|kernel| Ok((resolve(kernel.name())?, kernel.name().into())));
+        let kernels = kernels.collect::<Result<_>>()?;
+
+        let (program, mut fixed, weights) = match &artifact.0.program {
+            artifact::Program::Vm { executable, constants } => {
+                let weights: Vec<_> = constants.iter().flatten().cloned().collect();
+                ensure!(weights.len() == constants.len(), InvalidModel, "late-bound constants are missing");
+                let scalars = weights.iter().map(|weight| first_integer(weight.dtype.bits, weight.bytes()));
+                let program = lower::lower(&executable.functions, executable.main, scalars.collect());
+                let fixed = weights.iter().map(|it| FixedTensor {
+                    dtype: it.dtype,
+                    shape: it.shape.clone(),
+                    data: it.bytes(),
+                });
+                (program, fixed.collect(), weights)
+            }
+            artifact::Program::Graph { graph, weights: stored } => {
+                let is_input: HashSet<_> = artifact.input_info().iter().map(|input| input.name()).collect();
+                let (inputs, weights): (Vec<_>, Vec<_>) =
+                    graph.arguments.iter().partition(|it| is_input.contains(&*it.name));
+                let fixed = weights.iter().map(|&Argument { name, entry }| {
+                    let entry = &graph.entries[*entry];
+                    let data = match stored.get(name) {
+                        Some(weight) => weight.bytes(),
+                        None => linked_weight(resolve(LINKED_PARAMS)?, name, entry)?,
+                    };
+                    Ok(FixedTensor { dtype: entry.dtype, shape: entry.shape.clone(), data })
+                });
+                let program =
+                    lower::lower(&[graph::translate(graph, &inputs, &weights)], 0, vec![None; weights.len()]);
+                (program, fixed.collect::<Result<Vec<_>>>()?, stored.values().cloned().collect())
+            }
+            _ => bail!(Unsupported, "the built-in runtime runs only VM and graph models"),
+        };
+
+        // These can be a kernel's arguments too, so each is aligned.
+        let mut integers = Buffer::zeroed(program.integers.len().saturating_mul(ALIGNMENT))?;
+        for (cell, value) in integers.chunks_mut(ALIGNMENT).zip(&program.integers) {
+            cell[..8].copy_from_slice(value.as_bytes());
+        }
+        let cells = integers.chunks(ALIGNMENT);
+        fixed.extend(cells.map(|cell| FixedTensor {
+            dtype: DType::I64.raw(),
+            shape: vec![1],
+            data: &cell[..8],
+        }));
+
+        let uses = |callback| artifact.0.library.uses(callback);
+        Ok(Self {
+            program,
+            kernels,
+            fixed,
+            weight_bytes: artifact.weight_bytes(),
+            uses_threads: uses("TVMBackendParallelLaunch") || uses("TVMFuncCall"),
+            uses_barrier: uses("TVMBackendParallelBarrier"),
+            _weights: weights,
+            _integers: integers,
+            _library: library,
+        })
+    }
+}
+
+fn open_library(artifact: &Artifact) -> Result<KernelLibrary> {
+    let files = &artifact.0.files;
+    let dependencies: Vec<_> =
+        files.dependencies.iter().map(|(name, file)| (name.as_path(), file.bytes())).collect();
+    // SAFETY: this is where a model's native code is trusted, as the crate's documentation says.
+    // Each image was found complete when it was opened, and the helpers suit their names.
+    let opened = unsafe {
+        KernelLibrary::open(files.library.bytes(), &dependencies, &host::callbacks(), host::helper)
+    };
+    opened.map_err(|cause| {
+        let path = files.library.path.display();
+        let is_absent = cause.to_string().contains("cannot open shared object file");
+        let error = Error::caused_by(ErrorKind::Library, cause);
+        match is_absent {
+            true => error.within(format_args!(
+                "{path} needs a shared library that must be installed or put beside it"
+            )),
+            false => error.within(format_args!("cannot load {path}")),
+        }
+    })
+}
+
+fn linked_weight(lookup: Kernel, name: &str, entry: &Entry) -> Result<*const [u8]> {
+    let (mut id, mut id_code) = (TVMValue { v_int64: entry.storage }, kTVMArgInt);
+    let (mut found, mut found_code) = (TVMValue { v_int64: 0 }, kTVMNullptr);
+    // SAFETY: the function takes one integer, and returns null or the address of that storage.
+    let (status, start) = unsafe {
+        (lookup(&mut id, &mut id_code, 1, &mut found, &mut found_code, ptr::null_mut()), found.v_handle)
+    };
+    let is_linked = status == 0 && found_code != kTVMNullptr && !start.is_null();
+    ensure!(
+        is_linked,
+        InvalidModel,
+        "weight {name:?} is missing: it is neither in the params nor in the library"
+    );
+    Ok(ptr::slice_from_raw_parts(start.cast::<u8>(), entry.bytes))
+}

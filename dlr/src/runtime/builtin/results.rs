@@ -1,0 +1,80 @@
+//! A run's result as a flat list of tensors.
+#![forbid(unsafe_code)]
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::heap::{Heap, Id, Kind, Owner};
+use crate::error::bail;
+use crate::host::{Budget, Charge, Pool};
+use crate::{DType, Result, TensorView, limits};
+
+pub(super) struct Results {
+    outputs: Vec<Output>,
+    dims: Vec<usize>,
+    unvisited: Vec<Id>,
+    tables: Charge,
+}
+
+struct Output {
+    tensor: Id,
+    dtype: DType,
+    dims: Range<usize>,
+}
+
+impl Results {
+    pub fn new(budget: &Arc<Budget>) -> Self {
+        Self { outputs: Vec::new(), dims: Vec::new(), unvisited: Vec::new(), tables: Charge::new(budget) }
+    }
+
+    #[inline]
+    pub fn reset(&mut self) {
+        self.outputs.clear();
+        self.dims.clear();
+        self.unvisited.clear();
+    }
+
+    /// Flattens `result` depth-first, and returns the number of tensors.
+    #[inline]
+    pub fn collect(&mut self, result: Id, heap: &mut Heap, pool: &mut Pool) -> Result<usize> {
+        let (mut next, mut seen) = (Some(result), 1);
+        while let Some(id) = next {
+            match heap.get(id) {
+                tuple if tuple.kind == Kind::Tuple => {
+                    // Tuples that share fields can spell out to any size.
+                    seen += tuple.fields().len() as u64;
+                    limits::check("the number of values in the result", seen, limits::RESULT_VALUES)?;
+                    self.tables.reserve(&mut self.unvisited, tuple.fields().len())?;
+                    self.unvisited.extend(tuple.fields().iter().rev());
+                }
+                closure if closure.kind == Kind::Closure => {
+                    bail!(Unsupported, "the model returns a closure, and only tensors can be read");
+                }
+                _ => {
+                    let index = self.outputs.len();
+                    self.add(id, heap, pool).map_err(|error| error.within(format_args!("output {index}")))?;
+                }
+            }
+            next = self.unvisited.pop();
+        }
+        Ok(self.outputs.len())
+    }
+
+    #[inline]
+    fn add(&mut self, id: Id, heap: &mut Heap, pool: &mut Pool) -> Result<()> {
+        // The caller may change an input and still read the last outputs.
+        let tensor =
+            if heap.expect(id, Kind::Tensor)?.owner == Owner::Caller { heap.copy(id, pool)? } else { id };
+        let (object, start) = (heap.get(tensor), self.dims.len());
+        self.tables.reserve(&mut self.dims, object.shape().len())?;
+        self.dims.extend(object.shape().iter().map(|&dim| dim as usize));
+        let output = Output { tensor, dtype: DType::from_raw(object.dtype())?, dims: start..self.dims.len() };
+        self.tables.push(&mut self.outputs, output)
+    }
+
+    #[inline]
+    pub fn get<'a>(&'a self, index: usize, heap: &'a Heap) -> TensorView<'a> {
+        let Output { tensor, dtype, dims } = &self.outputs[index];
+        TensorView::checked(*dtype, &self.dims[dims.clone()], heap.get(*tensor).bytes())
+    }
+}

@@ -1,0 +1,69 @@
+//! What the built-in runtime cannot run, and which runtime can.
+#![forbid(unsafe_code)]
+
+use dlr_sys::abi::kDLCPU;
+
+use crate::error::{bail, ensure, list};
+use crate::format::device_name;
+use crate::runtime::requirements::device_type;
+use crate::{Artifact, ModelKind, Result, host};
+
+const VENDOR_RUNTIMES: &str =
+    "use the libdlr runtime with the libdlr.so that came with the model, or the libtvm runtime";
+
+pub(super) fn check(artifact: &Artifact) -> Result<()> {
+    let library = &artifact.0.library;
+    ensure!(
+        artifact.kind() != ModelKind::Treelite,
+        Unsupported,
+        "this is a Treelite model, which the built-in runtime does not run; use the libdlr runtime"
+    );
+    let device = device_type(artifact);
+    let module = library.blob.foreign_module.as_deref();
+    let uses_tensorrt = module == Some("tensorrt")
+        || artifact.kernels().iter().any(|kernel| kernel.name().contains("tensorrt_"));
+    if uses_tensorrt || device != i64::from(kDLCPU) {
+        let needed = if uses_tensorrt {
+            "TensorRT on a CUDA GPU".into()
+        } else {
+            device_name(device) + " (a GPU or other accelerator)"
+        };
+        bail!(
+            Unsupported,
+            "the model needs {needed}, but the built-in runtime has only the CPU; {VENDOR_RUNTIMES}"
+        );
+    }
+    if let Some(module) = module {
+        bail!(
+            Unsupported,
+            "the library embeds a {module:?} module, which the built-in runtime cannot load; {VENDOR_RUNTIMES}"
+        );
+    }
+    library.callbacks.iter().try_for_each(|name| host::check_function(name))?;
+    for import in library.imports.iter().filter(|name| host::helper(name).is_none()) {
+        let is_float16 =
+            ["__gnu_h2f_ieee", "__gnu_f2h_ieee", "__truncdfhf2", "__truncsfhf2", "__extendhfsf2"]
+                .contains(&&**import);
+        ensure!(
+            cfg!(feature = "half") || !is_float16,
+            Unsupported,
+            "the kernels call {import}, which needs dlr's `half` feature"
+        );
+        let is_unknown = import.starts_with("TVM") && !host::callbacks().provides(import);
+        ensure!(
+            !is_unknown,
+            Unsupported,
+            "the kernels call {import:?}, which the built-in runtime does not have; {VENDOR_RUNTIMES}"
+        );
+    }
+    let names = artifact.kernels().iter().map(|kernel| kernel.name());
+    let missing: Vec<_> = names.filter(|name| !library.functions.contains(*name)).collect();
+    ensure!(
+        missing.is_empty(),
+        InvalidModel,
+        "{} lacks kernels that the model calls: {}; use the library that was compiled with it",
+        artifact.0.files.library.path.display(),
+        list(missing)
+    );
+    Ok(())
+}

@@ -1,0 +1,150 @@
+//! What a model needs of any runtime and of the machine, checked before its code can run.
+
+use std::env::consts::{ARCH, OS};
+
+use dlr_sys::abi::{kDLCPU, kDLCUDA, kDLOpenCL};
+
+use crate::artifact::Program;
+use crate::error::{bail, ensure, list};
+use crate::format::device_name;
+use crate::format::executable::Constant;
+use crate::{Artifact, Device, ModelKind, Result};
+
+/// The function through which a library hands out the weights that were linked into it.
+pub(super) const LINKED_PARAMS: &str = "_lookup_linked_param";
+
+pub(super) fn check_platform(artifact: &Artifact) -> Result<()> {
+    let library = &artifact.0.library;
+    let (architecture, os) = (library.architecture, library.os);
+    ensure!(
+        (architecture, os) == (ARCH, OS),
+        Unsupported,
+        "the model was compiled for {architecture} on {os}, but this machine is {ARCH} on {OS}; run it on such \
+         a device, or compile it for this one"
+    );
+    ensure!(
+        !(library.soft_float && cfg!(target_abi = "eabihf")),
+        Unsupported,
+        "the model was compiled for soft-float arm, but this program is hard-float; compile it with -mfloat-abi=hard"
+    );
+    if let Some(((major, minor), (our_major, our_minor))) = library.glibc.zip(dlr_sys::os::glibc_version()) {
+        ensure!(
+            (major, minor) <= (our_major, our_minor),
+            Unsupported,
+            "the model needs glibc {major}.{minor}, but this machine has {our_major}.{our_minor}; upgrade the \
+             system, or link the model on an older one"
+        );
+    }
+    Ok(())
+}
+
+pub(super) fn check_model(artifact: &Artifact) -> Result<()> {
+    ensure!(
+        artifact.kind() != ModelKind::Relax,
+        Unsupported,
+        "this is a Relax model, as TVM 0.20 and later compile, and dlr runs Relay models; use that release's own \
+         runtime, or compile with Relay in TVM 0.19 or earlier"
+    );
+    ensure!(
+        !artifact.has_attribute("DataTransform"),
+        Unsupported,
+        "the metadata has a DataTransform, which no runtime of dlr applies; encode the inputs yourself and remove \
+         that key to use the raw tensors"
+    );
+    Ok(())
+}
+
+pub(super) fn check_weights(artifact: &Artifact) -> Result<()> {
+    let mut missing = Vec::new();
+    match &artifact.0.program {
+        Program::Vm { executable, constants } => {
+            for pair in executable.constants.iter().zip(constants) {
+                if let (Constant::LateBound(name), None) = pair {
+                    missing.push(name);
+                }
+            }
+        }
+        Program::Graph { graph, weights } => {
+            for argument in &graph.arguments {
+                let (name, entry) = (&argument.name, &graph.entries[argument.entry]);
+                let Some(weight) = weights.get(name) else { continue };
+                ensure!(
+                    (weight.dtype, weight.bytes().len()) == (entry.dtype, entry.bytes),
+                    InvalidModel,
+                    "weight {name:?}: the graph expects {}{:?}, but the params hold {}{:?}",
+                    entry.dtype,
+                    entry.shape,
+                    weight.dtype,
+                    weight.shape
+                );
+            }
+            if !artifact.0.library.functions.contains(LINKED_PARAMS) {
+                missing
+                    .extend(artifact.0.signature.weights.iter().filter(|name| !weights.contains_key(*name)));
+            }
+        }
+        Program::Treelite | Program::Relax => {}
+    }
+    match &artifact.0.files.params {
+        _ if missing.is_empty() => Ok(()),
+        Some(params) => bail!(
+            InvalidModel,
+            "weights are missing from {}: {}; use the params file that was compiled with the model",
+            params.path.display(),
+            list(missing)
+        ),
+        None => {
+            bail!(InvalidModel, "weights are missing: {}; the model needs its params file", list(missing))
+        }
+    }
+}
+
+/// The type of device that the model was compiled for, from its metadata or else its program.
+pub(super) fn device_type(artifact: &Artifact) -> i64 {
+    let by_program = match &artifact.0.program {
+        Program::Vm { executable, .. } => executable.accelerator,
+        Program::Graph { graph, .. } => graph.accelerator,
+        Program::Treelite | Program::Relax => None,
+    };
+    let by_library = match artifact.0.library.blob.foreign_module.as_deref() {
+        Some("cuda" | "tensorrt") => Some(kDLCUDA),
+        Some("opencl") => Some(kDLOpenCL),
+        _ => None,
+    };
+    // DLR's "extension device", for any name that it does not know.
+    const OTHER: i32 = 12;
+    let by_metadata = artifact.metadata_text("Requirements.TargetDeviceType").and_then(|name| match name {
+        "cpu" => None,
+        "gpu" => Some(kDLCUDA),
+        "opencl" => Some(kDLOpenCL),
+        _ => Some(OTHER),
+    });
+    by_metadata.map(i64::from).or(by_program).unwrap_or(by_library.unwrap_or(kDLCPU).into())
+}
+
+pub(super) fn check_device(artifact: &Artifact, device: Device) -> Result<()> {
+    let needed = device_type(artifact);
+    ensure!(
+        needed == i64::from(device.raw().device_type),
+        Unsupported,
+        "the model was compiled for {}, but the device {device} was chosen",
+        device_name(needed)
+    );
+    Ok(())
+}
+
+pub(super) fn check_cpu(artifact: &Artifact, wanted: Option<bool>) -> Result<()> {
+    let is_possible = cfg!(feature = "cpu-check");
+    ensure!(
+        is_possible || wanted != Some(true),
+        Unsupported,
+        "checking the CPU needs dlr's `cpu-check` feature"
+    );
+    #[cfg(all(feature = "cpu-check", target_arch = "x86_64"))]
+    if wanted != Some(false) {
+        let image = artifact.0.files.library.bytes();
+        return super::cpu::check(artifact.0.library.code.iter().map(|range| &image[range.clone()]));
+    }
+    let _ = artifact;
+    Ok(())
+}

@@ -1,0 +1,25 @@
+//! What the workspace's tests, benchmarks and examples share: models, their cases, and checks.
+//! Everything here panics where a test should fail.
+
+mod cases;
+mod models;
+mod process;
+
+pub use cases::{Case, cases, check_cases, read_npy};
+pub use models::{built, copy_of, fixture, fixture_names, fixtures, link_c, repository, with_layout};
+pub use process::{in_own_process, process_status};
+
+/// The error of `result`, which must be of that kind and mention each of `words`.
+#[track_caller]
+pub fn expect_error<T: std::fmt::Debug>(
+    result: dlr::Result<T>,
+    kind: dlr::ErrorKind,
+    words: &[&str],
+) -> dlr::Error {
+    let error = result.expect_err("this should have failed");
+    assert_eq!(error.kind(), kind, "{error}");
+    for word in words {
+        assert!(error.to_string().contains(word), "{word:?} is not in: {error}");
+    }
+    error
+}

@@ -1,0 +1,69 @@
+//! Where the models are.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use tempfile::TempDir;
+
+/// The root of the checkout.
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+/// The folder of the small models, which `build.rs` has linked.
+pub fn fixtures() -> &'static Path {
+    Path::new(concat!(env!("OUT_DIR"), "/fixtures"))
+}
+
+/// One small model. `models/fixtures/README.md` describes them.
+pub fn fixture(name: &str) -> PathBuf {
+    let path = fixtures().join(name);
+    assert!(path.is_dir(), "there is no fixture {name:?}");
+    path
+}
+
+/// The names of all the small models, sorted.
+pub fn fixture_names() -> Vec<String> {
+    let entries = fs::read_dir(fixtures()).unwrap();
+    let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+    names.sort();
+    names
+}
+
+/// A folder from the models tool, which downloads and compiles it on first use.
+pub fn built(name: &str) -> PathBuf {
+    let mut tool = Command::new("python3");
+    tool.args(["-m", "models", "build", name]).current_dir(repository()).stdout(Stdio::null());
+    let status =
+        tool.status().unwrap_or_else(|error| panic!("building {name} needs python3 (3.11): {error}"));
+    assert!(status.success(), "`python3 -m models build {name}` failed; its message is above");
+    repository().join("target/models").join(name)
+}
+
+/// A temporary copy of the files at the top of `model`.
+pub fn copy_of(model: impl AsRef<Path>) -> TempDir {
+    let copy = TempDir::new().unwrap();
+    for entry in fs::read_dir(model).unwrap().map(Result::unwrap).filter(|entry| entry.path().is_file()) {
+        fs::copy(entry.path(), copy.path().join(entry.file_name())).unwrap();
+    }
+    copy
+}
+
+/// A temporary copy of a fixture with its executable in an older layout, such as `g1`.
+pub fn with_layout(name: &str, layout: &str) -> TempDir {
+    let copy = copy_of(fixture(name));
+    fs::copy(fixture(name).join(format!("layouts/{layout}.ro")), copy.path().join("code.ro")).unwrap();
+    copy
+}
+
+/// Compiles C `source`, which may include the headers of `dlr-sys`, into the shared library `target`.
+pub fn link_c(source: &str, target: &Path, flags: &[&dyn AsRef<OsStr>]) {
+    let file = tempfile::Builder::new().suffix(".c").tempfile().unwrap();
+    fs::write(&file, source).unwrap();
+    let mut compiler = Command::new(env!("DLR_TEST_CC"));
+    compiler.args(["-shared", "-fPIC", "-O1", "-I"]).arg(repository().join("dlr-sys/include"));
+    compiler.arg(file.path()).arg("-o").arg(target).args(flags.iter().map(|flag| flag.as_ref()));
+    assert!(compiler.status().expect("a C compiler").success(), "{compiler:?} failed");
+}
