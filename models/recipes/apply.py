@@ -16,6 +16,7 @@ from models.compiler.tuning import export_tuned_model
 from models.errors import ToolError
 from models.formats.cases import Array, Tolerances, write_case
 from models.formats.manifest import write_manifest
+from models.networks.dimensions import open_dimensions
 from models.recipes.fp16 import to_half_precision
 from models.recipes.int8 import quantise
 from models.recipes.recipe import Precision, Recipe
@@ -39,7 +40,7 @@ def apply_recipe(
         expected = load_on_onnxruntime(model)(*test_inputs)
     with _blaming(f"TVM could not compile the model with {recipe.name}"):
         _compile(model, recipe, executor, calibration, folder)
-    tolerances = _tolerances(recipe.precision, expected)
+    tolerances = tolerances_for(recipe.precision, expected)
     write_case(folder, "onnxruntime", test_inputs, expected, tolerances)
     write_manifest(folder)
 
@@ -52,19 +53,22 @@ def _compile(
     folder: Path,
 ) -> None:
     hide_tuning_advice()
-    network = import_onnx(model)
+    network, platform = import_onnx(model), recipe.platform
+    if open_dimensions(model):
+        # TVM's ARM schedules pick weight layouts that its shape functions do not know.
+        platform = replace(platform, options=f"{platform.options} -keys=cpu")
     if recipe.precision == Precision.FP32:
-        export_tuned_model(network, recipe.platform, executor, folder)
+        export_tuned_model(network, platform, executor, folder)
         return
     with quick_constant_folding():
         if recipe.precision == Precision.FP16:
             module = to_half_precision(network.module)
         else:
-            module = quantise(network.module, recipe.platform, calibration)
-    export_model(replace(network, module=module), recipe.platform, executor, folder)
+            module = quantise(network.module, platform, calibration)
+    export_model(replace(network, module=module), platform, executor, folder)
 
 
-def _tolerances(precision: Precision, expected: Sequence[Array]) -> Tolerances:
+def tolerances_for(precision: Precision, expected: Sequence[Array]) -> Tolerances:
     if precision == Precision.FP32:
         return _FP32_TOLERANCES
     floats = (output[np.isfinite(output)] for output in expected if output.dtype.kind == "f")

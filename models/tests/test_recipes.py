@@ -10,14 +10,15 @@ from models.commands.compile import main
 from models.compiler.platforms import X86_64, Platform
 from models.formats import executable
 from models.formats.cases import write_case
+from models.recipes.apply import tolerances_for
 from models.recipes.providers import all_recipes
 from models.recipes.recipe import Precision, Recipe
 from models.runners.dlr_command import dlr_command
 from models.runners.onnx_runtime import load_on_onnxruntime
 from models.tests.small_network import images, save_samples, save_small_network, small_network
 
-_BYTES_PER_WEIGHT = {Precision.FP32: 4, Precision.FP16: 2, Precision.INT8: 1}
-_DENSE_WEIGHTS = 10 * 144
+# DLPack's type code and bit count.
+_WEIGHT_DTYPES = {Precision.FP32: (2, 32), Precision.FP16: (2, 16), Precision.INT8: (0, 8)}
 
 
 def _compile(source: Path, recipe: str, *options: str | Path) -> Path:
@@ -38,20 +39,35 @@ def _declared(folder: Path, role: str) -> dict[str, list[int | None]]:
     return {tensor["name"]: tensor["shape"] for tensor in tensors}
 
 
-@pytest.mark.parametrize("recipe", all_recipes(), ids=lambda recipe: recipe.name)
-def test_recipe(recipe: Recipe, tmp_path: Path) -> None:
-    options: list[str | Path] = ["--inputs", save_samples(tmp_path / "unseen", images(9))]
-    if recipe.precision == Precision.INT8:
-        options += ["--calibration", save_samples(tmp_path, *map(images, range(4)))]
-    folder = _compile(save_small_network(tmp_path), recipe.name, *options)
-    assert _declared(folder, "Outputs") == {"logits": [1, 10], "probabilities:0": [1, 10]}
-
-    # Tolerances alone would also pass a recipe that left the weights in float32.
+def _dtype_of_largest_constant(folder: Path) -> tuple[int, ...]:
     constants = executable.parse((folder / "code.ro").read_bytes()).constants
-    largest = max(len(each.elements) for each in constants if isinstance(each, executable.Constant))
-    assert largest // _DENSE_WEIGHTS == _BYTES_PER_WEIGHT[recipe.precision] or (
-        recipe.precision == Precision.FP32 and largest > 4 * _DENSE_WEIGHTS  # padded for AVX2
-    )
+    tensors = (each for each in constants if isinstance(each, executable.Constant))
+    return tuple(max(tensors, key=lambda tensor: len(tensor.elements)).header[28:30])
+
+
+def _compile_with_calibration(recipe: Recipe, batch: int | str, scratch: Path) -> Path:
+    options: list[str | Path] = ["--inputs", save_samples(scratch / "unseen", images(9))]
+    if recipe.precision == Precision.INT8:
+        options += ["--calibration", save_samples(scratch, *map(images, range(4)))]
+    return _compile(save_small_network(scratch, batch), recipe.name, *options)
+
+
+@pytest.mark.parametrize("recipe", all_recipes(), ids=lambda recipe: recipe.name)
+def test_fixed_dimensions(recipe: Recipe, tmp_path: Path) -> None:
+    folder = _compile_with_calibration(recipe, 1, tmp_path)
+    assert _declared(folder, "Outputs") == {"logits": [1, 10], "probabilities:0": [1, 10]}
+    # Tolerances alone would also pass a recipe that left the weights in float32.
+    assert _dtype_of_largest_constant(folder) == _WEIGHT_DTYPES[recipe.precision]
+    _assert_accepted(folder, recipe.platform)
+
+
+@pytest.mark.parametrize("recipe", all_recipes(), ids=lambda recipe: recipe.name)
+def test_an_open_dimension_stays_dynamic(recipe: Recipe, tmp_path: Path) -> None:
+    folder = _compile_with_calibration(recipe, "batch", tmp_path)
+    assert _declared(folder, "Inputs") == {"image": [None, 4, 8, 8]}
+    batch = images(10, batch=5)
+    expected = load_on_onnxruntime(small_network("batch"))(batch)
+    write_case(folder, "batch_5", [batch], expected, tolerances_for(recipe.precision, expected))
     _assert_accepted(folder, recipe.platform)
 
 
@@ -60,13 +76,4 @@ def test_graph_executor_with_a_fixed_dimension(tmp_path: Path) -> None:
     folder = _compile(source, "x86_64_v3_fp32", "--executor", "graph", "--dim", "batch=3")
     assert _declared(folder, "Inputs") == {"image": [3, 4, 8, 8]}
     assert (folder / "compiled_model.json").exists()
-    _assert_accepted(folder)
-
-
-@pytest.mark.parametrize("recipe", ["x86_64_fp32", "x86_64_v3_fp32"])
-def test_an_open_dimension_stays_dynamic(recipe: str, tmp_path: Path) -> None:
-    folder = _compile(save_small_network(tmp_path, "batch"), recipe)
-    assert _declared(folder, "Inputs") == {"image": [None, 4, 8, 8]}
-    batch = images(1, batch=5)
-    write_case(folder, "batch_5", [batch], load_on_onnxruntime(small_network("batch"))(batch))
     _assert_accepted(folder)
