@@ -12,6 +12,13 @@ mod generate {
 
     pub fn all() {
         write("abi", builder("tvm_abi.h").allowlist_file("include/.*"));
+        write("libdlr", table("dlr.h", "LibDlr").dynamic_link_require_all(false));
+        write("libtvm", table("tvm_runtime.h", "LibTvm").dynamic_link_require_all(true));
+    }
+
+    /// The header's own items, with its functions as a struct that libloading fills.
+    fn table(header: &str, name: &str) -> bindgen::Builder {
+        builder(header).allowlist_file(format!("include/{header}")).dynamic_library_name(name)
     }
 
     /// Leaves out whatever depends on the target, so that one output serves every architecture.

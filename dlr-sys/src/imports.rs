@@ -8,9 +8,9 @@ use object::read::elf::{FileHeader, Sym};
 use object::{NativeEndian, bytes_of, elf};
 
 #[cfg(target_pointer_width = "64")]
-type Header = elf::FileHeader64<NativeEndian>;
+pub(crate) type Header = elf::FileHeader64<NativeEndian>;
 #[cfg(target_pointer_width = "32")]
-type Header = elf::FileHeader32<NativeEndian>;
+pub(crate) type Header = elf::FileHeader32<NativeEndian>;
 
 /// Older loaders add the library's base address to absolute symbols.
 const FIRST_GLIBC: (u32, u32) = (2, 28);

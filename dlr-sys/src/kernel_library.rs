@@ -82,6 +82,17 @@ impl KernelLibrary {
         callbacks: &Callbacks,
         helpers: impl Fn(&str) -> Option<usize>,
     ) -> io::Result<Self> {
+        // SAFETY: passed on to the caller.
+        unsafe { Self::open_with_file(image, dependencies, callbacks, helpers) }.map(|(library, _)| library)
+    }
+
+    /// As [`open`](Self::open), and also gives the private copy that was loaded.
+    pub(crate) unsafe fn open_with_file(
+        image: &[u8],
+        dependencies: &[(&Path, &[u8])],
+        callbacks: &Callbacks,
+        helpers: impl Fn(&str) -> Option<usize>,
+    ) -> io::Result<(Self, MemoryFile)> {
         os::provide_libm();
         let resolve = |import: &str| {
             let callback = callbacks.addresses().find(|&(name, _)| name == import);
@@ -96,15 +107,24 @@ impl KernelLibrary {
                 Self::open_beside(&file, dependencies)?
             }
         };
+        // SAFETY: no kernel of this copy has run.
+        unsafe { loaded.fill_slots(callbacks) };
+        Ok((loaded, file))
+    }
+
+    /// Points the slots of LLVM kernels at each of `callbacks` that is set.
+    ///
+    /// # Safety
+    /// No kernel may be running, or hold anything from a callback that is replaced.
+    pub unsafe fn fill_slots(&self, callbacks: &Callbacks) {
         for (name, address) in callbacks.addresses() {
-            // SAFETY: TVM defines these symbols as pointer variables, and no kernel of this copy has run.
+            // SAFETY: TVM defines these symbols as pointer variables, and nothing is reading them.
             unsafe {
-                if let Ok(slot) = loaded.library.get::<*mut usize>(format!("__{name}")) {
+                if let Ok(slot) = self.library.get::<*mut usize>(format!("__{name}")) {
                     slot.write(address);
                 }
             }
         }
-        Ok(loaded)
     }
 
     /// Rebuilds the library's folder from links to private copies, so that `$ORIGIN` finds them.

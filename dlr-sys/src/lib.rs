@@ -1,7 +1,8 @@
 //! The C ABIs behind the [`dlr`](https://docs.rs/dlr) crate, which is what applications should use.
 //!
 //! Nothing here is linked at build time. [`KernelLibrary`] opens a model's `compiled.so`, and
-//! [`abi`] has the types that its kernels exchange with a runtime.
+//! [`abi`] has the types that its kernels exchange with a runtime. [`libdlr`] and [`libtvm`] are
+//! tables of the C++ runtimes' functions, to be filled from [`open_isolated`].
 
 #[cfg(not(target_os = "linux"))]
 compile_error!("dlr runs on Linux only");
@@ -12,9 +13,29 @@ compile_error!("dlr runs on Linux only");
 #[path = "generated/abi.rs"]
 pub mod abi;
 
+/// TVM's C runtime API, as a table of functions from `libtvm_runtime.so`.
+#[allow(
+    missing_docs,
+    non_snake_case,
+    missing_debug_implementations,
+    clippy::all,
+    clippy::undocumented_unsafe_blocks
+)]
+pub mod libtvm {
+    use crate::abi::*;
+
+    include!("generated/libtvm.rs");
+}
+
 mod imports;
+mod isolation;
 mod kernel_library;
+pub mod libdlr;
 pub mod os;
+mod staging;
 
 pub use imports::bind_imports;
+pub use isolation::open_isolated;
 pub use kernel_library::{Callbacks, Kernel, KernelLibrary};
+pub use libloading;
+pub use staging::Staging;

@@ -93,7 +93,14 @@ pub(crate) unsafe fn open_library(path: &Path) -> io::Result<Library> {
     })
 }
 
+/// Whether the process has loaded a library of that soname.
+pub(crate) fn is_loaded(name: &std::ffi::OsStr) -> bool {
+    // SAFETY: with `RTLD_NOLOAD` nothing new is loaded, so no code runs.
+    unsafe { Library::open(Some(name), RTLD_NOW | libc::RTLD_NOLOAD) }.is_ok()
+}
+
 /// A file in memory that nothing else can replace, overwrite or truncate.
+#[derive(Debug)]
 pub(crate) struct MemoryFile(File);
 
 impl MemoryFile {
@@ -107,6 +114,10 @@ impl MemoryFile {
         let mut file = unsafe { File::from_raw_fd(fd as _) };
         file.write_all(contents)?;
         Ok(Self(file))
+    }
+
+    pub(crate) fn append(&mut self, contents: &[u8]) -> io::Result<()> {
+        self.0.write_all(contents)
     }
 
     /// A path to the file, spelt as no earlier one was.

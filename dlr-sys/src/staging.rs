@@ -1,0 +1,77 @@
+//! Handing a model's files to a C++ runtime, which wants paths with the right endings.
+
+use std::io;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+use crate::os::MemoryFile;
+use crate::{Callbacks, KernelLibrary};
+
+/// A temporary folder of links to files in memory. Nothing is written to disk but the links, so a
+/// small or `noexec` temporary file system does no harm. Dropping it removes the folder.
+#[derive(Debug)]
+pub struct Staging {
+    folder: TempDir,
+    files: Vec<MemoryFile>,
+}
+
+impl Staging {
+    /// An empty folder, with a name that no earlier one had.
+    ///
+    /// # Errors
+    /// If the folder cannot be made.
+    pub fn new() -> io::Result<Self> {
+        let folder = tempfile::Builder::new().prefix("dlr-").rand_bytes(16).tempdir()?;
+        Ok(Self { folder, files: Vec::new() })
+    }
+
+    /// Where the folder is.
+    pub fn path(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// Adds a file that holds `chunks`, one after another, and gives its path.
+    ///
+    /// # Errors
+    /// If the system refuses the memory or the link.
+    pub fn add<'a>(&mut self, name: &str, chunks: impl IntoIterator<Item = &'a [u8]>) -> io::Result<PathBuf> {
+        let mut file = MemoryFile::new(&[])?;
+        chunks.into_iter().try_for_each(|chunk| file.append(chunk))?;
+        self.link(name, file)
+    }
+
+    /// Loads a kernel library as [`KernelLibrary::open`] does, with its callback slots left empty,
+    /// and adds it to the folder.
+    ///
+    /// A runtime that opens the link gets that same image, because glibc knows a file by its inode.
+    /// Its imports are then all bound, where the runtime's own lazy loading would end the process
+    /// at the first call of a missing one.
+    ///
+    /// # Errors
+    /// Those of [`KernelLibrary::open`] and [`add`](Self::add).
+    ///
+    /// # Safety
+    /// As for [`KernelLibrary::open`].
+    pub unsafe fn add_kernels(
+        &mut self,
+        name: &str,
+        image: &[u8],
+        dependencies: &[(&Path, &[u8])],
+        imports: impl Fn(&str) -> Option<usize>,
+    ) -> io::Result<KernelLibrary> {
+        // SAFETY: passed on to the caller.
+        let (library, file) =
+            unsafe { KernelLibrary::open_with_file(image, dependencies, &Callbacks::default(), imports) }?;
+        self.link(name, file)?;
+        Ok(library)
+    }
+
+    fn link(&mut self, name: &str, file: MemoryFile) -> io::Result<PathBuf> {
+        let path = self.path().join(name);
+        symlink(file.unique_path()?, &path)?;
+        self.files.push(file);
+        Ok(path)
+    }
+}
