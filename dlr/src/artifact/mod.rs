@@ -22,6 +22,8 @@ use std::sync::Arc;
 pub(crate) use assemble::Files;
 pub use builder::ArtifactBuilder;
 pub use lookup::FromMetadata;
+#[cfg(any(feature = "libdlr", feature = "libtvm"))]
+pub(crate) use part::Contents;
 pub(crate) use part::Weight;
 pub(crate) use signature::Signature;
 

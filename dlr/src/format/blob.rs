@@ -19,8 +19,6 @@ pub(crate) struct Blob {
 pub(crate) struct GraphFactory {
     pub graph: Range<usize>,
     pub weights: NamedTensors,
-    /// The factory's function that makes an executor, `default` unless the user chose another.
-    pub module_name: String,
 }
 
 impl Blob {
@@ -52,7 +50,8 @@ impl Blob {
 
 fn read_factory(reader: &mut Reader) -> Result<GraphFactory> {
     let (graph, count, names) = (reader.span()?, reader.u64()?, reader.list(Reader::name)?);
-    Ok(GraphFactory { graph, weights: read_named(reader, names, count)?, module_name: reader.name()? })
+    let (weights, _module_name) = (read_named(reader, names, count)?, reader.name()?);
+    Ok(GraphFactory { graph, weights })
 }
 
 /// Reads a constant loader, and says whether any generated function takes constants from it.

@@ -14,6 +14,8 @@ pub(crate) mod metadata;
 pub(crate) mod params;
 mod raw_type;
 mod reader;
+#[cfg(feature = "libdlr")]
+pub(crate) mod result;
 mod verify;
 
 pub(crate) use raw_type::RawType;

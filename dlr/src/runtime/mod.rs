@@ -3,7 +3,13 @@
 mod builtin;
 #[cfg(all(feature = "cpu-check", target_arch = "x86_64"))]
 mod cpu;
+#[cfg(feature = "libdlr")]
+mod libdlr;
+#[cfg(feature = "libtvm")]
+mod libtvm;
 mod requirements;
+#[cfg(any(feature = "libdlr", feature = "libtvm"))]
+mod vendor;
 
 use std::sync::Arc;
 use std::{env, fmt};
@@ -81,10 +87,14 @@ pub(crate) struct LoadOptions {
 }
 
 impl LoadOptions {
+    fn environment_wants_naive() -> bool {
+        env::var_os("DLR_RELAYVM_ALLOCATOR").is_some_and(|value| value == "naive")
+    }
+
     /// The builder's choice, or else the wish of the environment or the metadata.
     pub fn wanted_allocator(&self, artifact: &Artifact) -> Allocator {
         self.allocator.unwrap_or_else(|| {
-            let by_environment = env::var_os("DLR_RELAYVM_ALLOCATOR").is_some_and(|value| value == "naive");
+            let by_environment = Self::environment_wants_naive();
             let by_metadata = artifact.metadata_text("Model.RelayVMAllocator") == Some("naive");
             if by_environment || by_metadata { Allocator::Naive } else { Allocator::Pooled }
         })

@@ -1,0 +1,210 @@
+//! The owner of a `DLRModelHandle`. Its one way to run sets every input first and reads the outputs
+//! after success, which is the only order of calls that libdlr survives.
+#![allow(unsafe_code)]
+
+use std::ffi::{CString, c_int};
+use std::os::unix::ffi::OsStrExt;
+use std::ptr::{self, NonNull};
+
+use dlr_sys::KernelLibrary;
+use dlr_sys::abi::DLManagedTensor;
+use dlr_sys::libdlr::DLRModelHandle;
+
+use super::library::Dlr;
+use super::{files, refusals};
+use crate::error::{ensure, error};
+use crate::runtime::vendor::{self, Borrowed, Output};
+use crate::{Allocator, Artifact, DType, Device, Error, ErrorKind, ModelKind, Result, TensorView};
+
+pub(super) struct DlrModel {
+    dlr: &'static Dlr,
+    handle: DLRModelHandle,
+    backend: Backend,
+    is_on_host: bool,
+    /// Those without an owner point into the model, so all go before any call that changes it.
+    outputs: Vec<Output<Option<ManagedTensor>>>,
+    _kernels: KernelLibrary,
+}
+
+enum Backend {
+    Vm {
+        output_count: usize,
+    },
+    /// With each output's dtype and shape, from our own reading of the graph.
+    Graph(Vec<(DType, Vec<usize>)>),
+    Treelite,
+}
+
+// SAFETY: a model is tied to no thread; libdlr's thread pools and error texts belong to the caller.
+unsafe impl Send for DlrModel {}
+// SAFETY: libdlr is called only through `&mut self`.
+unsafe impl Sync for DlrModel {}
+
+impl DlrModel {
+    /// `artifact` must have passed the checks in `refusals`.
+    pub fn create(
+        dlr: &'static Dlr,
+        artifact: &Artifact,
+        device: Device,
+        allocator: Option<Allocator>,
+    ) -> Result<Self> {
+        let declared = artifact.output_info().unwrap_or_default();
+        let (backend, output_count) = if let Some(executable) = artifact.executable() {
+            let output_count = refusals::vm_output_count(artifact, executable)?;
+            (Backend::Vm { output_count }, output_count)
+        } else if artifact.kind() == ModelKind::Graph {
+            let outputs = declared.iter().filter_map(|info| Some((info.dtype()?, info.shape()?.to_vec())));
+            (Backend::Graph(outputs.collect()), declared.len())
+        } else {
+            (Backend::Treelite, 1)
+        };
+        let (mut staging, kernels) = dlr.library.stage_kernels(artifact)?;
+        files::stage(&mut staging, artifact, output_count, allocator).map_err(Error::io)?;
+        let folder = staging.path().as_os_str().as_bytes();
+        ensure!(
+            !folder.contains(&b':'),
+            Io,
+            "libdlr splits paths at colons, and the temporary folder is {}; set TMPDIR to one without",
+            staging.path().display()
+        );
+        let (folder, raw, mut handle) = (vendor::c_string(folder)?, device.raw(), ptr::null_mut());
+        // SAFETY: the folder holds files that our parsers have verified, and metadata that we wrote.
+        let status =
+            unsafe { dlr.api.CreateDLRModel(&mut handle, folder.as_ptr(), raw.device_type, raw.device_id) };
+        // The last error is not read, because this call leaves an earlier one there.
+        ensure!(
+            status == 0 && !handle.is_null(),
+            Unsupported,
+            "libdlr refused the model, and wrote its reason to standard error"
+        );
+        if device == Device::Cpu {
+            vendor::replace_workspaces(&kernels);
+        }
+        Ok(Self {
+            dlr,
+            handle,
+            backend,
+            is_on_host: device == Device::Cpu,
+            outputs: Vec::new(),
+            _kernels: kernels,
+        })
+    }
+
+    /// `names` and `inputs` must cover all the model's inputs, and agree with what is declared.
+    pub fn run(&mut self, names: &[CString], inputs: &[TensorView]) -> Result<()> {
+        self.outputs.clear();
+        for (name, &input) in names.iter().zip(inputs) {
+            self.set_input(name, input).map_err(|error| error.within(format_args!("input {name:?}")))?;
+        }
+        // Treelite shares the rows out among threads, and cannot do that with none.
+        let has_no_rows = matches!(self.backend, Backend::Treelite) && inputs[0].shape()[0] == 0;
+        if !has_no_rows {
+            // SAFETY: every input is set, and a VM's result has as many fields as libdlr has room for.
+            self.dlr.check(unsafe { self.dlr.api.RunDLRModel(&mut self.handle) }, ErrorKind::Execution)?;
+        }
+        let count = match &self.backend {
+            Backend::Vm { output_count } => *output_count,
+            Backend::Graph(outputs) => outputs.len(),
+            Backend::Treelite => 1,
+        };
+        for index in 0..count {
+            let output = self.output(index).map_err(|error| error.within(format_args!("output {index}")))?;
+            self.outputs.push(output);
+        }
+        Ok(())
+    }
+
+    pub fn outputs(&self) -> &[Output<Option<ManagedTensor>>] {
+        &self.outputs
+    }
+
+    pub fn release_outputs(&mut self) {
+        self.outputs.clear();
+    }
+
+    fn set_input(&mut self, name: &CString, input: TensorView) -> Result<()> {
+        let (api, borrowed) = (&self.dlr.api, Borrowed::from_view(input));
+        let mut raw = borrowed.raw();
+        // SAFETY: both calls copy. The first takes the size from `raw`; the second takes it from the
+        // graph or from Treelite's rank-2 float32, which `Model` has checked the input against.
+        let (status, kind) = unsafe {
+            if let Backend::Vm { .. } = self.backend {
+                (
+                    api.SetDLRInputTensor(&mut self.handle, name.as_ptr(), (&raw mut raw).cast()),
+                    ErrorKind::Execution,
+                )
+            } else {
+                (
+                    api.SetDLRInput(&mut self.handle, name.as_ptr(), raw.shape, raw.data, raw.ndim),
+                    ErrorKind::ShapeMismatch,
+                )
+            }
+        };
+        self.dlr.check(status, kind)
+    }
+
+    /// Called only after a successful run, with an index below the true count.
+    fn output(&mut self, index: usize) -> Result<Output<Option<ManagedTensor>>> {
+        let (dlr, handle, at) = (self.dlr, &raw mut self.handle, index as c_int);
+        let check = |status| dlr.check(status, ErrorKind::Execution);
+        let (dtype, shape) = match &self.backend {
+            Backend::Vm { .. } => {
+                let mut managed = ptr::null();
+                // SAFETY: the output exists, and the tensor holds a reference to its buffer until its
+                // deleter runs. The copy's target has the output's own dtype and shape.
+                return unsafe {
+                    check(dlr.api.GetDLROutputManagedTensorPtr(handle, at, &mut managed))?;
+                    let managed = NonNull::new(managed.cast_mut().cast::<DLManagedTensor>());
+                    let managed =
+                        ManagedTensor(managed.ok_or_else(|| error!(Execution, "libdlr gave no tensor"))?);
+                    let raw = managed.0.as_ref().dl_tensor;
+                    Output::from_tensor(&raw, Some(managed), |target, _| {
+                        check(dlr.api.GetDLROutputTensor(handle, at, ptr::from_mut(target).cast()))
+                    })
+                };
+            }
+            Backend::Graph(outputs) => outputs[index].clone(),
+            Backend::Treelite => {
+                let mut shape = [0_i64; 2];
+                // SAFETY: Treelite's output always has rank 2.
+                check(unsafe { dlr.api.GetDLROutputShape(handle, at, shape.as_mut_ptr()) })?;
+                (DType::F32, shape.map(|dim| usize::try_from(dim).unwrap_or(usize::MAX)).to_vec())
+            }
+        };
+        if self.is_on_host && dlr.api.GetDLROutputPtr.is_ok() && !shape.contains(&0) {
+            let mut data = ptr::null();
+            // SAFETY: the buffer has that dtype and shape, and `outputs` is cleared before it can change.
+            unsafe {
+                check(dlr.api.GetDLROutputPtr(handle, at, &mut data))?;
+                Output::in_place(dtype, shape, data.cast(), None)
+            }
+        } else {
+            Output::copied(dtype, shape, |target, _| {
+                // SAFETY: the target has the output's dtype and shape.
+                check(unsafe { dlr.api.GetDLROutput(handle, at, target.data) })
+            })
+        }
+    }
+}
+
+impl Drop for DlrModel {
+    fn drop(&mut self) {
+        self.outputs.clear();
+        // SAFETY: the handle is live and nothing points into it. The kernels are unloaded after this.
+        unsafe { self.dlr.api.DeleteDLRModel(&mut self.handle) };
+    }
+}
+
+/// A reference to one of the VM's results.
+pub(super) struct ManagedTensor(NonNull<DLManagedTensor>);
+
+impl Drop for ManagedTensor {
+    fn drop(&mut self) {
+        // SAFETY: DLPack's receiver calls the deleter, once. Its code is in libdlr, which stays loaded.
+        unsafe {
+            if let Some(deleter) = self.0.as_ref().deleter {
+                deleter(self.0.as_ptr());
+            }
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! A loaded `libdlr.so`, and what it was built with.
+#![allow(unsafe_code)]
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::{CStr, c_int};
+use std::ptr::{self, NonNull};
+use std::sync::Mutex;
+
+use dlr_sys::libdlr::LibDlr;
+
+use super::NAME;
+use crate::runtime::vendor::{self, Cache, LibraryFile, VendorLibrary};
+use crate::{Allocator, Device, Error, ErrorKind, Result};
+
+/// Every release has these, and they are called without asking.
+const ALWAYS_PRESENT: [&str; 7] = [
+    "CreateDLRModel",
+    "DeleteDLRModel",
+    "RunDLRModel",
+    "SetDLRInput",
+    "GetDLROutput",
+    "GetDLROutputShape",
+    "DLRGetLastError",
+];
+
+pub(super) struct Dlr {
+    pub api: LibDlr,
+    pub library: VendorLibrary,
+    pub has_naive_allocator: bool,
+    /// What each device's first VM model chose. DLR's TVM ignores any later choice.
+    pub allocators: Mutex<HashMap<Device, Allocator>>,
+    /// DLR offers no way into its registry, so these names come from the strings in its file.
+    names: HashSet<String>,
+}
+
+impl Dlr {
+    pub fn load(file: &LibraryFile) -> Result<&'static Self> {
+        static LOADED: Cache<Dlr> = Cache::new();
+        LOADED.load(file, NAME, &ALWAYS_PRESENT, |library, handle, image| {
+            // SAFETY: the library has DLR's functions, whose signatures no release has changed.
+            let api = unsafe { LibDlr::from_library(handle) }
+                .map_err(|cause| Error::caused_by(ErrorKind::Library, cause))?;
+            let prefixes = ["tvm.contrib.", "runtime.module.loadbinary_", "get_num_"];
+            let names =
+                prefixes.into_iter().flat_map(|prefix| VendorLibrary::strings(image, prefix)).collect();
+            let has_naive_allocator = VendorLibrary::strings(image, "DLR_RELAYVM_ALLOCATOR").next().is_some();
+            Ok(Self { api, library, has_naive_allocator, allocators: Mutex::default(), names })
+        })
+    }
+
+    /// Whether the library knows a callback, a module loader or a function of Treelite's by that name.
+    pub fn knows(&self, name: &str) -> bool {
+        self.names.contains(name)
+    }
+
+    pub fn require(&self, function: &'static str) -> Result<()> {
+        self.api.require(function).map_err(|cause| Error::caused_by(ErrorKind::Unsupported, cause))
+    }
+
+    /// The major and minor release, from 1.6 on. Early releases answer with a dangling pointer.
+    pub fn release(&self) -> Option<(u32, u32)> {
+        self.api.require("SetDLRInputTensor").and(self.api.require("GetDLRVersion")).ok()?;
+        let mut version = ptr::null();
+        // SAFETY: in these releases, success leaves the address of a static string.
+        let version =
+            unsafe { (self.api.GetDLRVersion(&mut version) == 0).then(|| CStr::from_ptr(version)) }?;
+        let mut parts = version.to_str().ok()?.split('.').map(str::parse);
+        Some((parts.next()?.ok()?, parts.next()?.ok()?))
+    }
+
+    /// Turns the status of a call that has just been made on this thread into a result.
+    pub fn check(&self, status: c_int, kind: ErrorKind) -> Result<()> {
+        if status == 0 {
+            return Ok(());
+        }
+        // SAFETY: the message is null or a C string, which stays until this thread's next failure.
+        let message = unsafe {
+            NonNull::new(self.api.DLRGetLastError().cast_mut()).map(|it| CStr::from_ptr(it.as_ptr()))
+        };
+        Err(vendor::failure(kind, NAME, message))
+    }
+}
