@@ -1,0 +1,12 @@
+//! The three runtimes behind one `Model`, with Amazon's libdlr 1.6.0 and TVM 0.19's own runtime.
+
+#[macro_use]
+mod subject;
+
+mod behaviour;
+mod differential;
+mod hazards;
+mod libraries;
+mod options;
+mod real_models;
+mod refusals;
