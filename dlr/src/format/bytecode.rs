@@ -122,8 +122,9 @@ impl Instruction {
             bail!(InvalidModel, "expected a hash and an opcode, found {} numbers", words.len());
         };
         let (expected, found) = (hash(opcode, fields), stored_hash as u64);
+        // A fuzzer could change no field if it had to get the hash right too.
         ensure!(
-            expected == found,
+            expected == found || cfg!(fuzzing),
             InvalidModel,
             "it is damaged: expected the hash {expected:#x}, found {found:#x}"
         );
