@@ -1,6 +1,7 @@
 //! What the workspace's tests, benchmarks and examples share: models, their cases, and checks.
 //! Everything here panics where a test should fail.
 
+pub mod assembler;
 mod cases;
 mod models;
 mod process;

@@ -1,0 +1,122 @@
+//! Models as they lie on real disks.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+
+use dlr::ErrorKind::*;
+use dlr::{Artifact, Model};
+use dlr_testkit::{check_cases, copy_of, expect_error, fixture, link_c};
+use tempfile::TempDir;
+
+#[test]
+fn any_stem_any_path_and_any_extra_files() {
+    for name in ["dense_softmax", "graph", "late_bound", "single_vm"] {
+        let parent = TempDir::new().unwrap();
+        let folder = parent.path().join(OsStr::from_bytes(b"C:my models: caf\xE9 $HOME"));
+        fs::create_dir_all(folder.join("IOC-INF")).unwrap();
+        let files = fs::read_dir(fixture(name)).unwrap().map(Result::unwrap).filter(|it| it.path().is_file());
+        for file in files.map(|it| it.file_name()) {
+            let source = fixture(name).join(&file);
+            let renamed = folder.join("2004_0_Neo").with_extension(source.extension().unwrap_or_default());
+            fs::copy(&source, renamed).unwrap();
+            fs::copy(&source, folder.join("IOC-INF").join(&file)).unwrap();
+            fs::write(folder.join(format!("._{}", file.display())), b"\x00\x05\x16\x07").unwrap();
+        }
+        for extra in [
+            "labels.json",
+            "hyperparams.json",
+            "version.json",
+            "libdlr.so",
+            "dlr.h",
+            "compiled.pt",
+            "model.onnx",
+        ] {
+            fs::write(folder.join(extra), r#"{"nodes": ["cat", "dog"]}"#).unwrap();
+        }
+        fs::create_dir(folder.join("old.ro")).unwrap();
+        link_c("int helper(void) { return 1; }", &folder.join("libhelper.so"), &[]);
+        check_cases(&mut Model::load(&folder).unwrap(), fixture(name));
+    }
+}
+
+#[test]
+fn two_real_candidates_are_both_listed() {
+    for (name, file, other) in [
+        ("add", "code.ro", "old.ro"),
+        ("add", "compiled.so", "old.so"),
+        ("add", "compiled.meta", "old.meta"),
+        ("graph", "compiled_model.json", "old.json"),
+        ("graph", "compiled.params", "old.params"),
+    ] {
+        let folder = copy_of(fixture(name));
+        fs::write(folder.path().join(other), "not a model's file").unwrap();
+        Artifact::open(&folder).unwrap();
+        fs::copy(folder.path().join(file), folder.path().join(other)).unwrap();
+        expect_error(Artifact::open(&folder), InvalidModel, &[file, other]);
+    }
+    let folder = copy_of(fixture("graph"));
+    fs::copy(fixture("add").join("code.ro"), folder.path().join("code.ro")).unwrap();
+    expect_error(Artifact::open(&folder), InvalidModel, &["code.ro", "compiled_model.json"]);
+}
+
+#[test]
+fn what_is_missing_is_named() {
+    expect_error(Artifact::open("/no/such/model"), Io, &["/no/such/model", "No such file"]);
+    expect_error(Artifact::open(fixture("add").join("code.ro")), InvalidModel, &["folder"]);
+    expect_error(Artifact::open("/dev/zero"), InvalidModel, &["regular file"]);
+    expect_error(Artifact::builder().open(), InvalidModel, &["library"]);
+    for (file, words) in [("compiled.so", "kernel library"), ("code.ro", "VM executable")] {
+        let folder = copy_of(fixture("add"));
+        fs::remove_file(folder.path().join(file)).unwrap();
+        expect_error(Artifact::open(&folder), InvalidModel, &[words, file]);
+    }
+}
+
+#[test]
+fn a_single_library_opens_by_its_own_path() {
+    for name in ["single_vm", "single_graph"] {
+        check_cases(&mut Model::load(fixture(name).join("compiled.so")).unwrap(), fixture(name));
+    }
+}
+
+#[test]
+fn late_bound_constants_may_have_any_file_name() {
+    let folder = copy_of(fixture("late_bound"));
+    fs::rename(folder.path().join("compiled.params"), folder.path().join("consts")).unwrap();
+    check_cases(&mut Model::load(&folder).unwrap(), fixture("late_bound"));
+}
+
+#[test]
+fn an_executable_saved_as_a_module_opens() {
+    let folder = copy_of(fixture("add"));
+    let bare = fs::read(folder.path().join("code.ro")).unwrap();
+    fs::write(folder.path().join("code.ro"), [&(bare.len() as u64).to_le_bytes()[..], &bare].concat())
+        .unwrap();
+    check_cases(&mut Model::load(&folder).unwrap(), fixture("add"));
+}
+
+#[test]
+fn every_part_can_come_from_bytes_at_any_address() {
+    let read = |name, file| [&[0][..], &fs::read(fixture(name).join(file)).unwrap()].concat();
+    let [library, executable, params, metadata] =
+        ["compiled.so", "code.ro", "compiled.params", "compiled.meta"].map(|file| read("late_bound", file));
+    let parts = Artifact::builder().library_bytes(&library[1..]).executable_bytes(&executable[1..]);
+    let artifact = parts.params_bytes(&params[1..]).metadata_bytes(&metadata[1..]).open().unwrap();
+    check_cases(&mut Model::builder().load(&artifact).unwrap(), fixture("late_bound"));
+
+    let [library, graph, params] =
+        ["compiled.so", "compiled_model.json", "compiled.params"].map(|file| read("graph", file));
+    let parts =
+        Artifact::builder().library_bytes(&library[1..]).graph_bytes(&graph[1..]).params_bytes(&params[1..]);
+    check_cases(&mut Model::builder().load(&parts.open().unwrap()).unwrap(), fixture("graph"));
+}
+
+#[test]
+fn files_past_their_limits_are_refused_unread() {
+    for (file, len) in [("code.ro", 5 << 30), ("compiled.so", 5 << 30), ("compiled.meta", 5 << 20)] {
+        let folder = copy_of(fixture("add"));
+        fs::File::options().write(true).open(folder.path().join(file)).unwrap().set_len(len).unwrap();
+        expect_error(Artifact::open(&folder), LimitExceeded, &[file, &len.to_string()]);
+    }
+}

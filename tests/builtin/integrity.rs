@@ -1,0 +1,80 @@
+//! Manifests. The fixtures' own digests come from Python's `hashlib`.
+
+use std::fs;
+
+use dlr::ErrorKind::Integrity;
+use dlr::{Artifact, Model};
+use dlr_testkit::{copy_of, expect_error, fixture};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::archives::tar;
+
+/// BLAKE2s-256 of "abc", from RFC 7693, and of nothing.
+const ABC: &str = "508c5e8c327c14e2e1a72ba34eeb452f37458b209ed63a294d999b4c86675982";
+const NOTHING: &str = "69217a3079908094e11121d042354a7c1f55b6482ca1a51e1b250dfd1ed0eef9";
+
+/// A fixture with a complete manifest, which like Neo's lists two files by one base name.
+fn listed(name: &str) -> TempDir {
+    use blake2::{Blake2s256, Digest};
+    let folder = copy_of(fixture(name));
+    let path = |file| folder.path().join(file);
+    fs::create_dir(path("IOC-INF")).unwrap();
+    fs::write(path("IOC-INF/notes.txt"), "abc").unwrap();
+    fs::write(path("notes.txt"), "").unwrap();
+    let library = Blake2s256::digest(fs::read(path("compiled.so")).unwrap());
+    let library: String = library.iter().map(|byte| format!("{byte:02X}")).collect();
+    let mut manifest: Value = serde_json::from_slice(&fs::read(path("manifest")).unwrap()).unwrap();
+    let more = [("compiled.so", &*library), ("notes.txt", ABC), ("notes.txt", NOTHING)];
+    manifest["files"]
+        .as_array_mut()
+        .unwrap()
+        .extend(more.map(|(name, hash)| json!({"name": name, "hash": hash})));
+    fs::write(path("manifest"), manifest.to_string()).unwrap();
+    folder
+}
+
+#[test]
+fn a_changed_weight_fails_the_check_and_the_load() {
+    let folder = listed("graph");
+    let before = Artifact::open(&folder).unwrap();
+    let mut params = fs::read(folder.path().join("compiled.params")).unwrap();
+    *params.last_mut().unwrap() ^= 1;
+    fs::write(folder.path().join("compiled.params"), params).unwrap();
+
+    let after = Artifact::open(&folder).unwrap();
+    expect_error(after.verify(), Integrity, &["compiled.params", "differs"]);
+    expect_error(Model::builder().verify(true).load(&after), Integrity, &["compiled.params"]);
+    Model::builder().load(&after).unwrap();
+    Model::builder().verify(true).load(&before).unwrap();
+}
+
+#[test]
+fn files_beside_the_model_are_checked_too() {
+    let folder = listed("conv");
+    let verify = || Artifact::open(&folder).unwrap().verify();
+    fs::write(folder.path().join("unlisted.txt"), "").unwrap();
+    verify().unwrap();
+    fs::write(folder.path().join("IOC-INF/notes.txt"), "abd").unwrap();
+    expect_error(verify(), Integrity, &["IOC-INF/notes.txt", ABC]);
+    fs::remove_file(folder.path().join("IOC-INF/notes.txt")).unwrap();
+    expect_error(verify(), Integrity, &["notes.txt", "missing"]);
+}
+
+#[test]
+fn an_archive_is_checked_as_a_folder_is() {
+    let folder = listed("conv");
+    let names = ["IOC-INF/notes.txt", "notes.txt", "code.ro", "compiled.so", "compiled.meta", "manifest"];
+    let mut files = names.map(|name| (format!("model/{name}"), fs::read(folder.path().join(name)).unwrap()));
+    Artifact::from_archive(&tar(&files)[..]).unwrap().verify().unwrap();
+    files[0].1.push(b'd');
+    expect_error(Artifact::from_archive(&tar(&files)[..]).unwrap().verify(), Integrity, &["notes.txt"]);
+}
+
+#[test]
+fn a_part_that_cannot_be_checked_fails() {
+    let folder = copy_of(fixture("add"));
+    expect_error(Artifact::open(&folder).unwrap().verify(), Integrity, &["does not list", "compiled.so"]);
+    fs::remove_file(folder.path().join("manifest")).unwrap();
+    expect_error(Artifact::open(&folder).unwrap().verify(), Integrity, &["no readable manifest"]);
+}
