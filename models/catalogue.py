@@ -36,6 +36,9 @@ CATALOGUE = {
     "ssd_mobilenet_aarch64": _compiled(
         "the detector for 64-bit ARM", "untuned", "ssd_mobilenet", back_end="aarch64"
     ),
+    "ssd_mobilenet_armv7": _compiled(
+        "the detector for 32-bit ARM", "untuned", "ssd_mobilenet", back_end="armv7"
+    ),
     "resnet18": _compiled("the classifier: VM, tuned schedules", "tuned", "resnet18"),
     "resnet18_graph": _compiled(
         "the classifier: graph executor, default schedules", "untuned", "resnet18", executor="graph"

@@ -1,0 +1,20 @@
+# The small fixtures and the SSD on 64-bit and 32-bit ARM, built with the oldest supported Rust.
+
+source .ci/arm.sh
+
+check() {
+  local runner=$1
+  shift
+  (
+    export PATH=$OLDEST_TOOLCHAIN/bin:$PATH CARGO_TARGET_DIR=target/cross CARGO_PROFILE_DEV_DEBUG=false
+    DLR_TEST_RUNNER=$runner cargo test "$@" --lib --test builtin
+    cargo build "$@" --bin dlr
+  )
+}
+check "$CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER" --target $AARCH64
+# conda-forge has no standard library for armv7, so it is built from its source.
+RUSTC_BOOTSTRAP=1 check "$CARGO_TARGET_ARMV7_UNKNOWN_LINUX_GNUEABIHF_RUNNER" --target $ARMV7 -Zbuild-std
+
+python3 -m models build ssd_mobilenet_aarch64 ssd_mobilenet_armv7
+$DLR_COMMAND_AARCH64 test target/models/ssd_mobilenet_aarch64 --filter chelsea
+$DLR_COMMAND_ARMV7 test target/models/ssd_mobilenet_armv7 --filter chelsea

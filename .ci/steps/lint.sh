@@ -1,0 +1,15 @@
+# Format, lints and docs, and each feature of the library alone.
+
+cargo fmt --all --check
+rustfmt --edition 2024 --check .ci/downstream.rs
+cargo fmt --manifest-path fuzz/Cargo.toml --check
+cargo clippy --locked --workspace --all-targets --all-features -- -D warnings
+cargo clippy --manifest-path fuzz/Cargo.toml --target-dir target/fuzz -- -D warnings
+RUSTDOCFLAGS='-D warnings' cargo doc --no-deps --workspace --all-features
+for feature in '' archive cblas cpu-check half libdlr libtvm ndarray ndarray-0_17 default; do
+  cargo clippy --package dlr --no-default-features --features "$feature" -- -D warnings
+done
+
+python3 -m models python -m ruff check
+python3 -m models python -m ruff format --check
+python3 -m models python -m mypy

@@ -1,0 +1,11 @@
+# The unsafe paths under memcheck: the built-in runtime's tests, and the two vendor runtimes' behaviour.
+
+binary() {
+  cargo test --no-run 2>&1 | sed -n "s|.*Executable tests/$1/main.rs (\(.*\))|\1|p"
+}
+memcheck=(valgrind --quiet --error-exitcode=1 --fair-sched=yes --partial-loads-ok=yes)
+
+# The tests that are left out only repeat a path many times.
+"${memcheck[@]}" --leak-check=full --errors-for-leak-kinds=definite --show-leak-kinds=definite \
+  "$(binary builtin)" --skip deep_recursion --skip random_programs --skip every_type_sorts --skip many_models
+"${memcheck[@]}" "$(binary runtimes)" behaviour::
