@@ -2,7 +2,7 @@
 
 use dlr::{DType, Tensor};
 
-/// An opcode and its fields, as in `docs/formats.md`.
+/// An opcode and its fields, as TVM stores them.
 pub type Instruction = Vec<i64>;
 
 /// One function of an [`Executable`].

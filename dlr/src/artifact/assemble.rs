@@ -176,7 +176,8 @@ impl Assembly {
             _ => error!(
                 InvalidModel,
                 "{path} holds only kernels: expected a VM executable (code.ro) or a graph (compiled_model.json) \
-                 with it, found neither; give the folder that holds them all"
+                 with it, found neither in {}; give the folder that holds them all",
+                list(self.files.folder.names())
             ),
         }
     }
