@@ -1,0 +1,117 @@
+use std::fs;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use dlr::{Model, Tensor};
+use serde::Serialize;
+
+use super::microseconds;
+use crate::inputs::InputFiles;
+use crate::loading::{LoadOptions, model_name};
+use crate::{console, statistics};
+
+/// Measure a model's load time, latency and memory; inputs that are not given are made up
+#[derive(Args)]
+pub struct Bench {
+    #[arg(help = super::MODEL_HELP)]
+    model: PathBuf,
+
+    #[command(flatten)]
+    inputs: InputFiles,
+
+    /// How many times to set the inputs and run, after one untimed iteration
+    #[arg(long, value_name = "N", default_value_t = 100, value_parser = super::iteration_count())]
+    iterations: u32,
+
+    /// Print one line of JSON, as `dlr check` reads it
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    loading: LoadOptions,
+}
+
+/// Every number here is a metric to `dlr check`, so a new one changes what existing rules match.
+#[derive(Serialize)]
+struct Measurement {
+    model: String,
+    host: String,
+    runtime: String,
+    allocator: Option<String>,
+    threads: Option<usize>,
+    load_ms: f64,
+    median_us: f64,
+    p99_us: f64,
+    peak_rss_mb: f64,
+}
+
+impl Bench {
+    pub fn execute(&self) -> Result<()> {
+        let measurement = self.measure()?;
+        if self.json { console::print(serde_json::to_string(&measurement)?) } else { measurement.print() }
+    }
+
+    fn measure(&self) -> Result<Measurement> {
+        let start = Instant::now();
+        let mut model = self.loading.load(&self.model)?;
+        let load_time = start.elapsed();
+
+        let inputs = self.inputs.set_or_make_up(&mut model)?;
+        time_iteration(&mut model, &inputs)?;
+        let mut times = Vec::with_capacity(self.iterations as usize);
+        for _ in 0..self.iterations {
+            times.push(time_iteration(&mut model, &inputs)?);
+        }
+        let three_decimals = |value: f64| (value * 1e3).round() / 1e3;
+        Ok(Measurement {
+            model: model_name(&self.model),
+            host: gethostname::gethostname().to_string_lossy().into_owned(),
+            runtime: model.runtime().name().to_owned(),
+            allocator: model.allocator().map(|allocator| allocator.to_string()),
+            threads: model.threads(),
+            load_ms: three_decimals(microseconds(load_time) / 1e3),
+            median_us: three_decimals(statistics::median(&mut times)),
+            p99_us: three_decimals(statistics::percentile(&mut times, 99)),
+            peak_rss_mb: three_decimals(peak_resident_kib()? / 1024.0),
+        })
+    }
+}
+
+/// In microseconds.
+fn time_iteration(model: &mut Model, inputs: &[Tensor]) -> Result<f64> {
+    let start = Instant::now();
+    for (position, tensor) in inputs.iter().enumerate() {
+        model.set_input_tensor(position, tensor)?;
+    }
+    model.run()?;
+    Ok(microseconds(start.elapsed()))
+}
+
+/// Not `getrusage`, whose figure starts from that of the parent process.
+fn peak_resident_kib() -> Result<f64> {
+    const STATUS: &str = "/proc/self/status";
+    let status = fs::read(STATUS).with_context(|| format!("cannot read {STATUS}"))?;
+    String::from_utf8_lossy(&status)
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB")?.trim().parse().ok())
+        .with_context(|| format!("{STATUS} has no VmHWM"))
+}
+
+impl Measurement {
+    fn print(self) -> Result<()> {
+        let rows = [
+            ("Model", self.model),
+            ("Host", self.host),
+            ("Runtime", self.runtime),
+            ("Allocator", self.allocator.unwrap_or("unknown".into())),
+            ("Threads", self.threads.map_or("unknown".into(), |threads| threads.to_string())),
+            ("Load", format!("{:.2} ms", self.load_ms)),
+            ("Median", format!("{:.2} us", self.median_us)),
+            ("99th percentile", format!("{:.2} us", self.p99_us)),
+            ("Peak RSS", format!("{:.1} MiB", self.peak_rss_mb)),
+        ];
+        console::print_table(rows.iter().map(|(label, value)| [*label, value]))
+    }
+}

@@ -1,0 +1,155 @@
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use bytesize::ByteSize;
+use clap::Args;
+use dlr::{Artifact, DType, Dim, KernelInfo, Runtime, TensorInfo};
+use serde::Serialize;
+
+use crate::console;
+
+/// Describe a model and say whether this machine can run it; runs no model code
+#[derive(Args)]
+pub struct Inspect {
+    #[arg(help = super::MODEL_HELP)]
+    model: PathBuf,
+
+    /// Print one line of JSON
+    #[arg(long)]
+    json: bool,
+
+    /// Add each kernel with its attributes
+    #[arg(long)]
+    kernels: bool,
+
+    /// Add the disassembly of a VM model
+    #[arg(long)]
+    bytecode: bool,
+}
+
+impl Inspect {
+    pub fn execute(&self) -> Result<()> {
+        let artifact = Artifact::open(&self.model)?;
+        let refusal = Runtime::builtin().supports(&artifact).err();
+        let description = Description {
+            kind: artifact.kind().to_string(),
+            tvm_version: artifact.tvm_version(),
+            layout: artifact.layout().map(|layout| layout.to_string()),
+            architecture: artifact.architecture(),
+            os: artifact.os(),
+            weight_bytes: artifact.weight_bytes(),
+            runnable: refusal.is_none(),
+            reason: refusal.map(|error| error.to_string()),
+            inputs: artifact.input_info().iter().map(Declared::from).collect(),
+            outputs: artifact.output_info().map(|outputs| outputs.iter().map(Declared::from).collect()),
+            kernels: self.kernels.then(|| artifact.kernels().iter().map(Kernel::from).collect()),
+            bytecode: self.bytecode.then(|| self.disassemble(&artifact)).transpose()?,
+        };
+        if self.json { console::print(serde_json::to_string(&description)?) } else { description.print() }
+    }
+
+    fn disassemble(&self, artifact: &Artifact) -> Result<String> {
+        let (path, kind) = (self.model.display(), artifact.kind());
+        let disassembly = artifact.disassembly().map(|disassembly| disassembly.to_string());
+        disassembly
+            .with_context(|| format!("{path} is a {kind} model, and only a relayvm model has bytecode"))
+    }
+}
+
+#[derive(Serialize)]
+struct Description<'a> {
+    kind: String,
+    tvm_version: Option<&'a str>,
+    layout: Option<String>,
+    architecture: &'a str,
+    os: &'a str,
+    weight_bytes: usize,
+    runnable: bool,
+    reason: Option<String>,
+    inputs: Vec<Declared<'a>>,
+    outputs: Option<Vec<Declared<'a>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    kernels: Option<Vec<Kernel<'a>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    bytecode: Option<String>,
+}
+
+impl Description<'_> {
+    fn print(&self) -> Result<()> {
+        console::print_table(self.facts().iter().map(|(label, value)| [*label, value]))?;
+        print_section("Inputs", self.inputs.iter().enumerate().map(Declared::row))?;
+        match &self.outputs {
+            Some(outputs) => print_section("Outputs", outputs.iter().enumerate().map(Declared::row))?,
+            None => print_section("Outputs", [["unknown until it runs: the model has no metadata".into()]])?,
+        }
+        if let Some(kernels) = &self.kernels {
+            print_section("Kernels", kernels.iter().map(Kernel::row))?;
+        }
+        if let Some(bytecode) = &self.bytecode {
+            console::print(format_args!("\n{bytecode}"))?;
+        }
+        Ok(())
+    }
+
+    fn facts(&self) -> Vec<(&'static str, String)> {
+        let mut facts = vec![("Kind", self.kind.clone())];
+        if let (Some(layout), Some(version)) = (&self.layout, self.tvm_version) {
+            facts.push(("Format version", format!("TVM {version}, layout {layout}")));
+        }
+        facts.push(("Built for", format!("{} {}", self.architecture, self.os)));
+        facts.push(("Weights", ByteSize(self.weight_bytes as u64).to_string()));
+        facts
+            .push(("Runs here", self.reason.as_ref().map_or("yes".into(), |reason| format!("no: {reason}"))));
+        facts
+    }
+}
+
+fn print_section<const N: usize>(title: &str, rows: impl IntoIterator<Item = [String; N]>) -> Result<()> {
+    console::print(format_args!("\n{title}"))?;
+    console::print_table(rows.into_iter().map(|row| [String::new()].into_iter().chain(row)))
+}
+
+#[derive(Serialize)]
+struct Declared<'a> {
+    name: &'a str,
+    dtype: Option<&'static str>,
+    shape: Option<Vec<Option<usize>>>,
+}
+
+impl<'a> From<&'a TensorInfo> for Declared<'a> {
+    fn from(info: &'a TensorInfo) -> Self {
+        let shape = info.dims().map(|dims| dims.iter().copied().map(Dim::fixed).collect());
+        Self { name: info.name(), dtype: info.dtype().map(DType::name), shape }
+    }
+}
+
+impl Declared<'_> {
+    fn row((position, tensor): (usize, &Self)) -> [String; 4] {
+        let shape = tensor.shape.as_ref().map_or("unknown shape".into(), |shape| {
+            let dims = shape.iter().map(|dim| dim.map_or("?".into(), |size| size.to_string()));
+            format!("[{}]", dims.collect::<Vec<_>>().join(", "))
+        });
+        [position.to_string(), tensor.name.into(), tensor.dtype.unwrap_or("unknown dtype").into(), shape]
+    }
+}
+
+#[derive(Serialize)]
+struct Kernel<'a> {
+    name: &'a str,
+    attributes: BTreeMap<&'a str, &'a str>,
+}
+
+impl<'a> From<&'a KernelInfo> for Kernel<'a> {
+    fn from(kernel: &'a KernelInfo) -> Self {
+        Self { name: kernel.name(), attributes: kernel.attributes().collect() }
+    }
+}
+
+impl Kernel<'_> {
+    fn row(&self) -> [String; 2] {
+        let attributes: Vec<_> =
+            self.attributes.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        [self.name.into(), attributes.join(" ")]
+    }
+}

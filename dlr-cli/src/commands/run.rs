@@ -1,0 +1,96 @@
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use clap::Args;
+use dlr::{Outputs, TensorView};
+
+use crate::cases::{Recording, parse_case_name};
+use crate::inputs::InputFiles;
+use crate::loading::LoadOptions;
+use crate::number::{Number, numbers};
+use crate::{console, npy};
+
+/// An output with more elements than this is summed up instead of printed.
+const MOST_PRINTED: usize = 8;
+
+/// Run a model once and print a summary of each output
+#[derive(Args)]
+pub struct Run {
+    #[arg(help = super::MODEL_HELP)]
+    model: PathBuf,
+
+    #[command(flatten)]
+    inputs: InputFiles,
+
+    /// Write the outputs to DIR/0.npy, DIR/1.npy, ...
+    #[arg(short, long, value_name = "DIR")]
+    output: Option<PathBuf>,
+
+    /// Save the inputs and outputs as MODEL/cases/CASE, for `dlr test`
+    #[arg(long, value_name = "CASE", value_parser = parse_case_name)]
+    record: Option<String>,
+
+    /// Let --record replace the inputs and outputs of a case that exists
+    #[arg(long, requires = "record")]
+    force: bool,
+
+    #[command(flatten)]
+    loading: LoadOptions,
+}
+
+impl Run {
+    pub fn execute(&self) -> Result<()> {
+        let mut model = self.loading.load(&self.model)?;
+        let recording = self.record.as_ref().map(|case| Recording::plan(&self.model, case, self.force));
+        let recording = recording.transpose()?;
+        let inputs = self.inputs.set_all(&mut model)?;
+        let outputs = model.run()?;
+
+        print_summaries(outputs)?;
+        if let Some(folder) = &self.output {
+            write_outputs(folder, outputs)?;
+        }
+        if let Some(recording) = recording {
+            recording.save(&inputs, outputs)?;
+            console::print(format_args!("recorded {}", recording.folder().display()))?;
+        }
+        Ok(())
+    }
+}
+
+fn write_outputs(folder: &Path, outputs: Outputs) -> Result<()> {
+    fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    let mut outputs = outputs.iter().enumerate();
+    outputs.try_for_each(|(position, tensor)| npy::write(&folder.join(format!("{position}.npy")), tensor))
+}
+
+fn print_summaries(outputs: Outputs) -> Result<()> {
+    let mut rows = Vec::new();
+    for (position, (name, tensor)) in outputs.names().zip(outputs).enumerate() {
+        let summary = summarise(tensor).with_context(|| format!("output {name:?}"))?;
+        let (dtype, shape) = (tensor.dtype().to_string(), format!("{:?}", tensor.shape()));
+        rows.push([position.to_string(), name.to_owned(), dtype, shape, summary]);
+    }
+    console::print_table(rows)
+}
+
+fn summarise(tensor: TensorView) -> Result<String> {
+    if tensor.element_count() <= MOST_PRINTED {
+        let values: Vec<_> = numbers(tensor)?.map(|number| number.to_string()).collect();
+        return Ok(if values.is_empty() { "empty".into() } else { values.join(", ") });
+    }
+    let (mut range, mut sum, mut count) = (None::<(Number, Number)>, 0.0, 0);
+    for number in numbers(tensor)?.filter(|number| !number.to_f64().is_nan()) {
+        let (min, max) = range.unwrap_or((number, number));
+        range = Some((if number < min { number } else { min }, if number > max { number } else { max }));
+        sum += number.to_f64();
+        count += 1;
+    }
+    let Some((min, max)) = range else { return Ok("all NaN".into()) };
+    let summary = format!("min {min}, max {max}, mean {}", Number::Single((sum / count as f64) as f32));
+    Ok(match tensor.element_count() - count {
+        0 => summary,
+        nans => format!("{summary}, apart from {nans} NaN"),
+    })
+}

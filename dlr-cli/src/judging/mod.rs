@@ -1,0 +1,117 @@
+//! Judging benchmark results by rules.
+
+mod results;
+mod rules;
+mod unique_map;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, Result, bail, ensure};
+pub use results::Results;
+use results::{Metric, Sample};
+pub use rules::Rule;
+
+use crate::statistics::median;
+
+/// In binary, 1.05 is a hair more than 5% above 1. A value right on its limit must pass.
+const ROUNDING_SLACK: f64 = 1.0 + 1e-12;
+
+pub struct Violation<'a> {
+    pub rule: &'a Rule,
+    pub metric: &'a Metric,
+    pub sample: &'a Sample,
+    pub limit: String,
+}
+
+#[derive(Default)]
+pub struct Judgement<'a> {
+    /// One for each value and each criterion that applies to it.
+    pub checks: usize,
+    pub violations: Vec<Violation<'a>>,
+    pub warnings: BTreeSet<String>,
+}
+
+impl<'a> Judgement<'a> {
+    /// An error means that the rule cannot judge these results, which must never look like a pass.
+    pub fn apply(&mut self, rule: &'a Rule, results: &'a Results, baseline: Option<&Results>) -> Result<()> {
+        let matched: Vec<_> =
+            results.metrics().filter(|(metric, _)| rule.matches(&metric.to_string())).collect();
+        ensure!(!matched.is_empty(), "it matches no metric; the results have {}", results.some_names());
+        for (metric, samples) in matched {
+            if let Some(origin) = results.text_in_place_of(metric) {
+                bail!("{origin}: expected a number for {metric}, as on other lines, found a string");
+            }
+            let change = match rule.max_change {
+                Some(fraction) => Some((fraction, Reference::new(metric, samples, baseline)?)),
+                None => None,
+            };
+            if change.is_some() && baseline.is_none() && samples.len() == 1 {
+                self.warnings
+                    .insert(format!("{metric} has one value, so max_change needs --baseline to judge it"));
+            }
+            for sample in samples {
+                let value = sample.value;
+                let criteria = [
+                    rule.min.map(|min| (value < min).then(|| format!("min {min}"))),
+                    rule.max.map(|max| (value > max).then(|| format!("max {max}"))),
+                    change.as_ref().map(|(fraction, reference)| reference.broken_limit(sample, *fraction)),
+                ];
+                for broken_limit in criteria.into_iter().flatten() {
+                    self.checks += 1;
+                    self.violations.extend(broken_limit.map(|limit| Violation {
+                        rule,
+                        metric,
+                        sample,
+                        limit,
+                    }));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// What `max_change` compares one metric's values with.
+struct Reference<'a> {
+    name: &'static str,
+    by_host: BTreeMap<&'a str, f64>,
+    for_other_hosts: f64,
+}
+
+impl<'a> Reference<'a> {
+    /// Each host counts once in a median, however often it was measured.
+    fn new(metric: &Metric, fleet: &'a [Sample], baseline: Option<&'a Results>) -> Result<Self> {
+        let samples = match baseline {
+            Some(baseline) => {
+                baseline.samples(metric).with_context(|| format!("the baseline has no {metric}"))?
+            }
+            None => fleet,
+        };
+        let by_host = medians_by_host(samples);
+        let for_other_hosts = median(&mut by_host.values().copied().collect::<Vec<_>>());
+        Ok(match baseline {
+            Some(_) => Self { name: "baseline", by_host, for_other_hosts },
+            None => Self { name: "fleet median", by_host: BTreeMap::new(), for_other_hosts },
+        })
+    }
+
+    /// Either direction counts, since a name does not tell whether more is better.
+    fn broken_limit(&self, sample: &Sample, fraction: f64) -> Option<String> {
+        let reference =
+            self.by_host.get(sample.origin.host.as_str()).copied().unwrap_or(self.for_other_hosts);
+        let change = sample.value - reference;
+        (change.abs() > fraction * reference.abs() * ROUNDING_SLACK).then(|| {
+            let percent = 100.0 * change / reference.abs();
+            let percent = if percent.is_finite() { format!(" ({percent:+.1}%)") } else { String::new() };
+            format!("max_change {fraction} from {} {reference}{percent}", self.name)
+        })
+    }
+}
+
+fn medians_by_host(samples: &[Sample]) -> BTreeMap<&str, f64> {
+    let mut values: BTreeMap<&str, Vec<f64>> = BTreeMap::new();
+    for sample in samples {
+        values.entry(&sample.origin.host).or_default().push(sample.value);
+    }
+    values.into_iter().map(|(host, mut values)| (host, median(&mut values))).collect()
+}

@@ -1,0 +1,102 @@
+//! The options of every command that loads a model.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use bytesize::ByteSize;
+use clap::Args;
+use clap::builder::{OsStringValueParser, PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
+use clap_lex::OsStrExt;
+use dlr::{Allocator, Artifact, Device, Model, Runtime};
+
+#[derive(Args)]
+#[command(next_help_heading = "Loading")]
+pub struct LoadOptions {
+    /// builtin, libdlr (the one in the model's folder), libdlr=PATH or libtvm=PATH
+    #[arg(long, default_value = "builtin", value_parser = OsStringValueParser::new().try_map(RuntimeChoice::parse))]
+    runtime: RuntimeChoice,
+
+    /// cpu, cuda[:N] or opencl[:N]
+    #[arg(long, default_value = "cpu")]
+    device: Device,
+
+    /// How many threads compute [default: TVM_NUM_THREADS, OMP_NUM_THREADS, or every CPU]
+    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
+    threads: Option<usize>,
+
+    /// Keep memory between runs, or allocate and free each buffer
+    #[arg(long, value_parser = PossibleValuesParser::new(["pooled", "naive"]).try_map(|name| name.parse::<Allocator>()))]
+    allocator: Option<Allocator>,
+
+    /// The most memory for inputs, intermediate results and outputs, such as 65536 or 64MiB
+    #[arg(long, value_name = "SIZE")]
+    memory_limit: Option<ByteSize>,
+
+    /// Check the files against the model's manifest first
+    #[arg(long)]
+    verify: bool,
+
+    /// Load kernels with instructions that this CPU lacks, for a library that picks its code by CPU
+    #[arg(long)]
+    no_cpu_check: bool,
+}
+
+impl LoadOptions {
+    pub fn load(&self, path: &Path) -> Result<Model> {
+        let artifact = Artifact::open(path)?;
+        // Not left to the builder, which would check only after a bundled libdlr has been opened.
+        if self.verify {
+            artifact.verify()?;
+        }
+        let mut builder = Model::builder().runtime(self.runtime.open(&artifact)?).device(self.device);
+        if let Some(threads) = self.threads {
+            builder = builder.threads(threads);
+        }
+        if let Some(allocator) = self.allocator {
+            builder = builder.allocator(allocator);
+        }
+        if let Some(limit) = self.memory_limit {
+            builder = builder.memory_limit(limit.as_u64().try_into().unwrap_or(usize::MAX));
+        }
+        if self.no_cpu_check {
+            builder = builder.cpu_check(false);
+        }
+        Ok(builder.load(&artifact)?)
+    }
+}
+
+#[derive(Clone)]
+enum RuntimeChoice {
+    Builtin,
+    BundledLibdlr,
+    Libdlr(PathBuf),
+    Libtvm(PathBuf),
+}
+
+impl RuntimeChoice {
+    fn parse(text: OsString) -> Result<Self, &'static str> {
+        match text.split_once("=").filter(|(_, path)| !path.is_empty()) {
+            None if text == "builtin" => Ok(Self::Builtin),
+            None if text == "libdlr" => Ok(Self::BundledLibdlr),
+            Some((name, path)) if name == "libdlr" => Ok(Self::Libdlr(path.into())),
+            Some((name, path)) if name == "libtvm" => Ok(Self::Libtvm(path.into())),
+            _ => Err("expected builtin, libdlr, libdlr=PATH or libtvm=PATH"),
+        }
+    }
+
+    fn open(&self, artifact: &Artifact) -> dlr::Result<Runtime> {
+        match self {
+            Self::Builtin => Ok(Runtime::builtin()),
+            Self::BundledLibdlr => Runtime::bundled_libdlr(artifact),
+            Self::Libdlr(path) => Runtime::libdlr(path),
+            Self::Libtvm(path) => Runtime::libtvm(path),
+        }
+    }
+}
+
+/// What a model is called in results and case ids: the name of its folder or file, even for `.`.
+pub fn model_name(path: &Path) -> String {
+    let resolved = path.canonicalize().unwrap_or_default();
+    path.file_name().or(resolved.file_name()).unwrap_or(path.as_os_str()).to_string_lossy().into_owned()
+}

@@ -1,0 +1,171 @@
+use crate::support::{Finished, Scratch, assert_has, rows};
+
+/// A line of results for each host, with its `ssd/median_us`.
+fn latencies(hosts: &[(&str, f64)]) -> String {
+    hosts
+        .iter()
+        .map(|(host, value)| {
+            format!("{{\"model\": \"ssd\", \"host\": \"{host}\", \"median_us\": {value}}}\n")
+        })
+        .collect()
+}
+
+fn rule(criteria: &str) -> String {
+    format!("rules:\n  latency:\n    category: speed\n    metrics: 'ssd.*/.*_us'\n    {criteria}\n")
+}
+
+fn check(results: &str, rules: &str, baseline: Option<&str>) -> Finished {
+    let scratch = Scratch::new();
+    scratch.write("fleet.jsonl", results);
+    scratch.write("rules.yaml", rules);
+    scratch.write("old.jsonl", baseline.unwrap_or_default());
+    let flag = if baseline.is_some() { "--baseline old.jsonl" } else { "" };
+    scratch.dlr(&format!("check fleet.jsonl --rules rules.yaml {flag}"))
+}
+
+/// The first word of each violation.
+fn failing_hosts(finished: Finished) -> Vec<String> {
+    finished.fails(&["failed"]).lines().skip(1).map(|line| line.split(' ').next().unwrap().into()).collect()
+}
+
+#[test]
+fn prints_each_violation_and_passes_a_value_on_its_limit() {
+    let results = latencies(&[("a", 9.5), ("b", 10.0), ("c", 20.0), ("d", 20.5)]);
+    let report = check(&results, &rule("min: 10\n    max: 2e1"), None).fails(&["2 of 8 checks failed"]);
+    assert_eq!(
+        rows(&report)[1..],
+        [
+            "a speed ssd/median_us 9.5 min 10 latency fleet.jsonl:1",
+            "d speed ssd/median_us 20.5 max 20 latency fleet.jsonl:4"
+        ]
+    );
+    assert_eq!(check(&results, &rule("max: 20.5"), None).succeeds(), "4 checks passed\n");
+}
+
+#[test]
+fn reads_what_bench_writes() {
+    let line = Scratch::with(&["add"]).dlr("bench add --json --threads 2").succeeds();
+    let rules = "rules: {threads: {category: setup, metrics: [add/threads, other/.*], max: 1}}";
+    assert_has(&rows(&check(&line, rules, None).fails(&[]))[1], &["setup add/threads 2 max 1"]);
+}
+
+#[test]
+fn an_expression_must_match_the_whole_name_and_violations_are_grouped_by_model() {
+    let results = r#"{"model": "b", "x": 5, "xy": 5, "y": 5, "flag": true, "none": null, "list": [5]}
+        {"model": "ab", "x": 5}
+        {"model": "a", "x": 5, "y": 5}"#;
+    let rules =
+        "rules: {one: {category: c, metrics: 'a/x|b/x', max: 1}, two: {category: c, metrics: './y', max: 1}}";
+    let report = rows(&check(results, rules, None).fails(&[]));
+    let metrics: Vec<_> = report[1..].iter().map(|row| row.split(' ').nth(2).unwrap()).collect();
+    assert_eq!(metrics, ["a/x", "a/y", "b/x", "b/y"]);
+}
+
+#[test]
+fn a_host_counts_once_in_the_fleets_median_and_each_of_its_lines_is_judged() {
+    let mut hosts = vec![("a", 1.0), ("b", 1.05), ("c", 1.0), ("fast", 0.9)];
+    hosts.extend([("slow", 2.0); 5]);
+    let failing = failing_hosts(check(&latencies(&hosts), &rule("max_change: 0.05"), None));
+    assert_eq!(failing, ["fast", "slow", "slow", "slow", "slow", "slow"]);
+}
+
+#[test]
+fn a_host_is_compared_with_its_own_baseline_if_it_has_one() {
+    let baseline = latencies(&[("a", 100.0), ("b", 200.0), ("c", 400.0)]);
+    let results = latencies(&[("a", 200.0), ("c", 410.0), ("new", 205.0), ("slow", 400.0)]);
+    let finished = check(&results, &rule("max_change: 0.05"), Some(&baseline));
+    assert_has(&finished.stdout, &["max_change 0.05 from baseline 100 (+100.0%)"]);
+    assert_eq!(failing_hosts(finished), ["a", "slow"]);
+}
+
+#[test]
+fn only_zero_is_close_to_a_baseline_of_zero() {
+    let (results, baseline) = (latencies(&[("a", 0.0), ("b", 0.001)]), latencies(&[("a", 0.0)]));
+    assert_eq!(failing_hosts(check(&results, &rule("max_change: 100"), Some(&baseline))), ["b"]);
+}
+
+#[test]
+fn max_change_says_when_it_has_nothing_to_compare_with() {
+    let (results, rules) = (latencies(&[("a", 1.0)]), rule("max_change: 0.05"));
+    assert_has(&check(&results, &rules, None).stderr, &["warning", "--baseline"]);
+    let baseline = r#"{"model": "resnet", "median_us": 1}"#;
+    check(&results, &rules, Some(baseline)).fails(&["\"latency\"", "baseline has no ssd/median_us"]);
+}
+
+#[test]
+fn a_files_name_stands_in_for_the_host() {
+    let scratch = Scratch::new();
+    scratch.write("rules.yaml", rule("max: 1"));
+    for file in ["logs/pi.jsonl", "a/out.jsonl", "b/out.jsonl"] {
+        scratch.write(file, r#"{"model": "ssd", "p99_us": 2}"#);
+    }
+    let finished =
+        scratch.dlr("check logs/pi.jsonl a/out.jsonl b/out.jsonl ./logs/pi.jsonl --rules rules.yaml");
+    assert_eq!(failing_hosts(finished), ["a/out.jsonl", "b/out.jsonl", "pi.jsonl"]);
+}
+
+#[test]
+fn reads_files_from_windows() {
+    let windows = |text: String| format!("\u{feff}{}\r\n", text.replace('\n', "\r\n"));
+    let joined = windows(latencies(&[("a", 1.0)])) + &windows(latencies(&[("b", 3.0)]));
+    assert_eq!(failing_hosts(check(&joined, &windows(rule("max: 2")), None)), ["b"]);
+}
+
+#[test]
+fn a_bad_rule_is_named_with_its_file() {
+    let good = rule("max: 5");
+    for (rules, words) in [
+        (good.replace("category: speed", ""), "`category`"),
+        (good.replace("speed", ""), "`category`"),
+        (good.replace("metrics: 'ssd.*/.*_us'", ""), "`metrics`"),
+        (good.replace("'ssd.*/.*_us'", "{a: b}"), "regular expression"),
+        (good.replace("ssd.*", "ssd("), "bad expression"),
+        (good.replace("ssd.*", "a)|(ssd"), "bad expression"),
+        (good.replace("ssd.*", "sd"), "matches no metric; the results have \"ssd/median_us\""),
+        (good.clone() + good.trim_start_matches("rules:\n"), "twice"),
+        (rule(""), "no criterion"),
+        (rule("min: 0\n    mx: 5"), "`mx`"),
+        (rule("min: 0\n    max:"), "max"),
+        (rule("max: 5\n    max: 6"), "duplicate"),
+        (rule("max: 'lambda x: x > 5'"), "lambda"),
+        (rule("max: .nan"), "NaN"),
+        (rule("max_change: 5%"), "5%"),
+        (rule("max_change: -0.05"), "-0.05"),
+        (rule("min: 2\n    max: 1"), "no value can pass"),
+    ] {
+        check(&latencies(&[("a", 1.0)]), &rules, None).fails(&["rules.yaml", "latency", words]);
+    }
+    for rules in ["", "rules:", "rules: {}", "rules: [", "rule: {}", &"#".repeat(70_000)] {
+        check(&latencies(&[("a", 1.0)]), rules, None).fails(&["rules.yaml"]);
+    }
+}
+
+#[test]
+fn a_bad_line_is_named_with_its_file() {
+    for (line, words) in [
+        (r#"{"median_us": 1}"#, "no \"model\""),
+        (r#"{"model": 7}"#, "found 7"),
+        (r#"{"model": "ssd", "host": []}"#, "\"host\""),
+        (r#"{"model": "ssd", "median_us": 9, "median_us": 1}"#, "twice"),
+        (r#"{"model": "ssd", "median_us": NaN}"#, "column"),
+        (r#"{"model": "ssd", "medi"#, "JSON object"),
+        ("[1]", "JSON object"),
+        (&"[".repeat(70_000), "limit"),
+    ] {
+        let results = latencies(&[("a", 1.0)]) + "\n" + line;
+        check(&results, &rule("max: 5"), None).fails(&["fleet.jsonl: line 3", words]);
+    }
+    let quoted = latencies(&[("a", 1.0)]) + r#"{"model": "ssd", "median_us": "9"}"#;
+    check(&quoted, &rule("max: 5"), None).fails(&["fleet.jsonl:2", "found a string"]);
+    check("\n", &rule("max: 5"), None).fails(&["fleet.jsonl", "found none"]);
+}
+
+#[test]
+fn a_missing_file_is_named() {
+    let scratch = Scratch::new();
+    scratch.write("rules.yaml", rule("max: 5"));
+    scratch.write("a.jsonl", latencies(&[("a", 1.0)]));
+    for files in ["gone --rules rules.yaml", "--rules gone", "--rules rules.yaml --baseline gone"] {
+        scratch.dlr(&format!("check a.jsonl {files}")).fails(&["cannot read gone"]);
+    }
+}

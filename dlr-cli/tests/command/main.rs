@@ -1,0 +1,14 @@
+//! The command on the small fixtures. These tests need no Python.
+
+mod acceptance;
+mod bench;
+mod check;
+mod inspect;
+mod loading;
+mod npy;
+mod profile;
+mod record;
+mod run;
+mod shell;
+#[path = "../support/mod.rs"]
+mod support;
