@@ -35,6 +35,7 @@ impl Check {
                 .apply(rule, &results, baseline.as_ref())
                 .with_context(|| format!("{}: rule {:?}", self.rules.display(), rule.name))?;
         }
+        judgement.warn_of_unjudged_models(&results);
         judgement.warnings.iter().for_each(|warning| console::report("warning", warning));
 
         let (checks, mut violations) = (counted(judgement.checks, "check"), judgement.violations);

@@ -28,7 +28,9 @@ pub struct Judgement<'a> {
     /// One for each value and each criterion that applies to it.
     pub checks: usize,
     pub violations: Vec<Violation<'a>>,
+    /// What was left unjudged, perhaps on purpose.
     pub warnings: BTreeSet<String>,
+    judged_models: BTreeSet<&'a str>,
 }
 
 impl<'a> Judgement<'a> {
@@ -41,6 +43,10 @@ impl<'a> Judgement<'a> {
             if let Some(origin) = results.text_in_place_of(metric) {
                 bail!("{origin}: expected a number for {metric}, as on other lines, found a string");
             }
+            if let Some(origin) = results.null_in_place_of(metric) {
+                self.warnings.insert(format!("{origin}: {metric} is null, so it is not judged"));
+            }
+            self.judged_models.insert(&metric.model);
             let change = match rule.max_change {
                 Some(fraction) => Some((fraction, Reference::new(metric, samples, baseline)?)),
                 None => None,
@@ -68,6 +74,13 @@ impl<'a> Judgement<'a> {
             }
         }
         Ok(())
+    }
+
+    /// After the last rule. A folder that one device spells differently shows up here.
+    pub fn warn_of_unjudged_models(&mut self, results: &Results) {
+        for (model, origin) in results.models().filter(|(model, _)| !self.judged_models.contains(model)) {
+            self.warnings.insert(format!("{origin}: no rule applies to the model {model:?}"));
+        }
     }
 }
 

@@ -18,7 +18,7 @@ const LINE_SIZE: ByteSize = ByteSize::kib(64);
 /// Sorts by model first, which groups a report by model.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct Metric {
-    model: Rc<str>,
+    pub model: Rc<str>,
     field: String,
 }
 
@@ -51,6 +51,10 @@ pub struct Results {
     numbers: BTreeMap<Metric, Vec<Sample>>,
     /// Where each field first holds a string.
     texts: BTreeMap<Metric, Rc<Origin>>,
+    /// Where each field first holds `null`.
+    nulls: BTreeMap<Metric, Rc<Origin>>,
+    /// Where each model first appears.
+    models: BTreeMap<Rc<str>, Rc<Origin>>,
 }
 
 impl Results {
@@ -86,6 +90,14 @@ impl Results {
         self.texts.get(metric).map(Rc::as_ref)
     }
 
+    pub fn null_in_place_of(&self, metric: &Metric) -> Option<&Origin> {
+        self.nulls.get(metric).map(Rc::as_ref)
+    }
+
+    pub fn models(&self) -> impl Iterator<Item = (&str, &Origin)> {
+        self.models.iter().map(|(model, origin)| (&**model, &**origin))
+    }
+
     /// Enough metric names for a message to show their form.
     pub fn some_names(&self) -> String {
         const SHOWN: usize = 10;
@@ -117,12 +129,15 @@ impl Results {
             origin.host = host;
         }
         let origin = Rc::new(origin);
+        self.models.entry(Rc::clone(&model)).or_insert_with(|| Rc::clone(&origin));
         for (field, value) in fields {
             let (metric, origin) = (Metric { model: Rc::clone(&model), field }, Rc::clone(&origin));
             if let Some(value) = value.as_f64() {
                 self.numbers.entry(metric).or_default().push(Sample { value, origin });
             } else if value.is_string() {
                 self.texts.entry(metric).or_insert(origin);
+            } else if value.is_null() {
+                self.nulls.entry(metric).or_insert(origin);
             }
         }
         Ok(())

@@ -10,8 +10,9 @@ use serde::Deserialize;
 use super::unique_map::UniqueMap;
 use crate::text_file;
 
-/// Hundreds of rules. YAML's scanner takes quadratic time over nested brackets, which keeps this low.
 const FILE_SIZE: ByteSize = ByteSize::kib(64);
+/// YAML's scanner takes quadratic time over nested brackets, before it looks at their depth.
+const BRACKETS: usize = 2000;
 
 pub struct Rule {
     pub name: String,
@@ -25,6 +26,8 @@ pub struct Rule {
 impl Rule {
     pub fn read_all(path: &Path) -> Result<Vec<Self>> {
         let (text, file) = (text_file::read(path, FILE_SIZE)?, path.display());
+        let brackets = text.matches(['[', '{']).count();
+        ensure!(brackets <= BRACKETS, "{file} opens {brackets} brackets, past the limit of {BRACKETS}");
         let RulesFile { rules: UniqueMap(rules) } =
             yaml_serde::from_str(&text).with_context(|| file.to_string())?;
         ensure!(!rules.is_empty(), "{file}: expected at least one rule under `rules`, found none");

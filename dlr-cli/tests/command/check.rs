@@ -93,6 +93,14 @@ fn max_change_says_when_it_has_nothing_to_compare_with() {
 }
 
 #[test]
+fn warns_of_lines_that_escape_the_rules() {
+    let lines = [r#"{"model": "SSD", "median_us": 9}"#, r#"{"model": "ssd", "median_us": null}"#];
+    let finished = check(&(latencies(&[("a", 1.0)]) + &lines.join("\n")), &rule("max: 5"), None);
+    assert_has(&finished.stderr, &[":2: no rule applies to the model \"SSD\"", ":3: ssd/median_us is null"]);
+    assert_eq!(finished.succeeds(), "1 check passed\n");
+}
+
+#[test]
 fn a_files_name_stands_in_for_the_host() {
     let scratch = Scratch::new();
     scratch.write("rules.yaml", rule("max: 1"));
@@ -138,6 +146,7 @@ fn a_bad_rule_is_named_with_its_file() {
     for rules in ["", "rules:", "rules: {}", "rules: [", "rule: {}", &"#".repeat(70_000)] {
         check(&latencies(&[("a", 1.0)]), rules, None).fails(&["rules.yaml"]);
     }
+    check(&latencies(&[("a", 1.0)]), &"[".repeat(60_000), None).fails(&["rules.yaml", "60000 brackets"]);
 }
 
 #[test]

@@ -132,7 +132,7 @@ impl Finished {
     #[track_caller]
     pub fn fails(self, words: &[&str]) -> String {
         assert_eq!(self.status, Some(1), "{self:#?}");
-        assert!(self.stderr.starts_with("error: "), "{self:#?}");
+        assert!(self.stderr.lines().any(|line| line.starts_with("error: ")), "{self:#?}");
         assert_has(&self.stderr, words);
         self.stdout
     }
