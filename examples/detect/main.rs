@@ -1,0 +1,130 @@
+//! Finds the objects in a photo with an SSD detector, prints them and draws their boxes.
+//!
+//! ```sh
+//! python3 -m models build ssd_mobilenet photos
+//! cargo run --release --example detect target/models/ssd_mobilenet target/models/photos/coffee.png
+//! ```
+#![forbid(unsafe_code)]
+
+#[path = "../common/mod.rs"]
+mod common;
+mod drawing;
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail};
+use common::{Labels, open_photo};
+use dlr::Model;
+use image::DynamicImage;
+use image::imageops::FilterType;
+
+/// An object, with the edges of its box in pixels of the upright photo.
+#[derive(Debug)]
+struct Detection {
+    label: String,
+    score: f32,
+    left: i32,
+    top: i32,
+    right: i32,
+    bottom: i32,
+}
+
+fn main() -> ExitCode {
+    common::exit_status(run())
+}
+
+fn run() -> Result<()> {
+    let arguments: Vec<_> = std::env::args_os().skip(1).map(PathBuf::from).collect();
+    let (folder, photo, picture) = match &arguments[..] {
+        [folder, photo] => (folder, photo, Path::new("detections.png")),
+        [folder, photo, picture] => (folder, photo, picture.as_path()),
+        _ => bail!("usage: detect MODEL_FOLDER PHOTO [PICTURE]"),
+    };
+    let photo = open_photo(photo)?;
+    let detections = detect(folder, &photo)?;
+    let drawn = drawing::with_boxes(photo.into_rgb8(), &detections);
+    drawn.save(picture).with_context(|| format!("cannot write {}", picture.display()))?;
+
+    let mut out = io::stdout();
+    writeln!(
+        out,
+        "{:<16} {:>6} {:>6} {:>6} {:>6} {:>6}",
+        "Object", "Score", "Left", "Top", "Right", "Bottom"
+    )?;
+    for Detection { label, score, left, top, right, bottom } in &detections {
+        writeln!(out, "{label:<16} {score:>6.3} {left:>6} {top:>6} {right:>6} {bottom:>6}")?;
+    }
+    Ok(writeln!(out, "wrote {}", picture.display())?)
+}
+
+/// For any model with the inputs and outputs of TensorFlow's object detection API.
+fn detect(folder: &Path, photo: &DynamicImage) -> Result<Vec<Detection>> {
+    let mut model = Model::load(folder)?;
+    let Some(&[1, height, width, 3]) = model.input_info().first().and_then(|input| input.shape()) else {
+        bail!("{}: expected a detector whose input has the shape [1, HEIGHT, WIDTH, 3]", folder.display());
+    };
+    let pixels = photo.resize_exact(width.try_into()?, height.try_into()?, FilterType::Triangle).into_rgb8();
+    model.set_input("image_tensor", &[1, height, width, 3], pixels.as_raw())?;
+
+    let outputs = model.run()?;
+    let count = outputs.slice::<f32>("num_detections:0")?.first().map_or(0, |&count| count as usize);
+    let classes: &[f32] = outputs.slice("detection_classes:0")?;
+    let scores: &[f32] = outputs.slice("detection_scores:0")?;
+    let (boxes, _) = outputs.slice::<f32>("detection_boxes:0")?.as_chunks();
+
+    let labels = Labels::of_model(folder)?;
+    let pixel = |fraction: f32, size: u32| (fraction.clamp(0.0, 1.0) * (size - 1) as f32).round() as i32;
+    let found = classes.iter().zip(scores).zip(boxes).take(count);
+    let detections = found.map(|((&class, &score), &[top, left, bottom, right])| Detection {
+        label: labels.name(class as usize),
+        score,
+        left: pixel(left, photo.width()),
+        top: pixel(top, photo.height()),
+        right: pixel(right, photo.width()),
+        bottom: pixel(bottom, photo.height()),
+    });
+    Ok(detections.collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs::File;
+
+    use dlr_testkit::built;
+    use image::ImageEncoder;
+    use image::codecs::jpeg::JpegEncoder;
+
+    use super::*;
+
+    #[test]
+    fn finds_and_frames_the_cup_and_the_table() -> Result<()> {
+        let photo = open_photo(&built("photos").join("coffee.png"))?;
+        let found = detect(&built("ssd_mobilenet"), &photo)?;
+        assert_eq!(found.iter().map(|object| &object.label).collect::<Vec<_>>(), ["cup", "dining table"]);
+
+        let (plain, cup) = (photo.into_rgb8(), &found[0]);
+        let drawn = drawing::with_boxes(plain.clone(), &found);
+        let changed = |x: i32, y: i32| drawn[(x as u32, y as u32)] != plain[(x as u32, y as u32)];
+        assert!(changed(cup.right, cup.bottom));
+        assert!(!changed(cup.left.midpoint(cup.right), cup.top.midpoint(cup.bottom)));
+        Ok(())
+    }
+
+    #[test]
+    fn a_photo_taken_sideways_is_turned_upright() -> Result<()> {
+        // A big-endian TIFF block with one tag, Orientation (0x112): 6 is a quarter turn clockwise.
+        const EXIF: &[u8] = b"MM\0\x2a\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x06\0\0\0\0\0\0";
+        let folder = tempfile::tempdir()?;
+        let path = folder.path().join("sideways.jpg");
+        let mut encoder = JpegEncoder::new_with_quality(File::create(&path)?, 95);
+        encoder.set_exif_metadata(EXIF.to_vec())?;
+        open_photo(&built("photos").join("chelsea.png"))?.rotate270().write_with_encoder(encoder)?;
+
+        let photo = open_photo(&path)?;
+        assert!(photo.width() > photo.height());
+        assert_eq!(detect(&built("ssd_mobilenet"), &photo)?[0].label, "cat");
+        Ok(())
+    }
+}
