@@ -23,7 +23,10 @@ const FIRST_GLIBC: (u32, u32) = (2, 28);
 /// # Errors
 /// If `image` is not an ELF file for this machine, or there is something to bind and the C library
 /// is not glibc 2.28 or later.
-pub fn bind_imports(image: &[u8], resolve: impl Fn(&str) -> Option<usize>) -> io::Result<Cow<'_, [u8]>> {
+pub(crate) fn bind_imports(
+    image: &[u8],
+    resolve: impl Fn(&str) -> Option<usize>,
+) -> io::Result<Cow<'_, [u8]>> {
     let bound = rewrite(image, resolve).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
     if matches!(bound, Cow::Owned(_)) && crate::os::glibc_version() < Some(FIRST_GLIBC) {
         let reason = "it imports functions from the TVM runtime, and binding those needs glibc 2.28 or later";

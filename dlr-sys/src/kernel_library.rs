@@ -8,6 +8,7 @@ use std::{fs, io};
 use libloading::os::unix::Library;
 
 use crate::abi::*;
+use crate::aliases::Aliases;
 use crate::bind_imports;
 use crate::os::{self, MemoryFile};
 
@@ -98,13 +99,17 @@ impl KernelLibrary {
             let callback = callbacks.addresses().find(|&(name, _)| name == import);
             callback.map(|(_, address)| address).or_else(|| helpers(import))
         };
-        let file = MemoryFile::new(&bind_imports(image, resolve)?)?;
+        let (mut image, aliases) = (bind_imports(image, resolve)?, Aliases::new(dependencies));
+        if !dependencies.is_empty() {
+            image = aliases.apply(&image).map_err(io::Error::other)?.into();
+        }
+        let file = MemoryFile::new(&image)?;
         // SAFETY: the caller vouches for the libraries.
         let loaded = unsafe {
             if dependencies.is_empty() {
                 Self { library: os::open_library(&file.unique_path()?)?, _dependencies: Vec::new() }
             } else {
-                Self::open_beside(&file, dependencies)?
+                Self::open_beside(&file, dependencies, &aliases)?
             }
         };
         // SAFETY: no kernel of this copy has run.
@@ -128,7 +133,11 @@ impl KernelLibrary {
     }
 
     /// Rebuilds the library's folder from links to private copies, so that `$ORIGIN` finds them.
-    unsafe fn open_beside(file: &MemoryFile, dependencies: &[(&Path, &[u8])]) -> io::Result<Self> {
+    unsafe fn open_beside(
+        file: &MemoryFile,
+        dependencies: &[(&Path, &[u8])],
+        aliases: &Aliases,
+    ) -> io::Result<Self> {
         let folder = tempfile::Builder::new().prefix("dlr-").rand_bytes(16).tempdir()?;
         let mut copies = Vec::new();
         for &(path, image) in dependencies {
@@ -136,7 +145,8 @@ impl KernelLibrary {
                 let reason = format!("the dependency {path:?} is outside the library's folder");
                 return Err(io::Error::new(io::ErrorKind::InvalidInput, reason));
             }
-            let (copy, link) = (MemoryFile::new(image)?, folder.path().join(path));
+            let copy = MemoryFile::new(&aliases.apply(image).map_err(io::Error::other)?)?;
+            let link = folder.path().join(aliases.path(path));
             fs::create_dir_all(link.parent().unwrap_or(folder.path()))?;
             symlink(copy.unique_path()?, &link)?;
             copies.push((copy, link));

@@ -3,6 +3,8 @@
 //! Nothing here is linked at build time. [`KernelLibrary`] opens a model's `compiled.so`, and
 //! [`abi`] has the types that its kernels exchange with a runtime. [`libdlr`] and [`libtvm`] are
 //! tables of the C++ runtimes' functions, to be filled from [`open_isolated`].
+//!
+//! What is hidden from these pages serves `dlr` alone, and may change in any release.
 
 #[cfg(not(target_os = "linux"))]
 compile_error!("dlr runs on Linux only");
@@ -27,15 +29,18 @@ pub mod libtvm {
     include!("generated/libtvm.rs");
 }
 
+mod aliases;
 mod imports;
 mod isolation;
 mod kernel_library;
 pub mod libdlr;
+#[doc(hidden)]
 pub mod os;
 mod staging;
 
-pub use imports::bind_imports;
+use imports::bind_imports;
 pub use isolation::open_isolated;
 pub use kernel_library::{Callbacks, Kernel, KernelLibrary};
 pub use libloading;
+#[doc(hidden)]
 pub use staging::Staging;

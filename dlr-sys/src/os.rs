@@ -1,9 +1,11 @@
 //! Every call that is particular to Linux or glibc.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, c_int, c_void};
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::ops::Range;
 use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::ptr::{self, NonNull};
 use std::sync::OnceLock;
@@ -12,6 +14,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LOCAL, RTLD_NOW};
 
 const HUGE_PAGE: usize = 2 << 20;
+/// Some of TVM's kernels read an element before or after a buffer, which memory from malloc forgives.
+const MARGIN: usize = 4096;
 
 /// Zeroed memory straight from the kernel, which gets it back on drop.
 #[derive(Debug)]
@@ -31,12 +35,13 @@ impl Pages {
     pub fn new(len: usize) -> Option<Self> {
         let huge_len = len - len % HUGE_PAGE;
         let slack = if huge_len > 0 { HUGE_PAGE } else { 0 };
-        let mapped = len.checked_add(slack).filter(|&total| isize::try_from(total).is_ok())?;
+        let mapped = len.checked_add(slack + 2 * MARGIN).filter(|&total| isize::try_from(total).is_ok())?;
         let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
         // SAFETY: an anonymous mapping at an address of the kernel's choice disturbs no other memory.
         let mapping = unsafe { libc::mmap(ptr::null_mut(), mapped, access, flags, -1, 0) };
         let mapping = NonNull::new(mapping).filter(|_| mapping != libc::MAP_FAILED)?;
-        let mut start = mapping.cast::<u8>();
+        // SAFETY: the mapping is longer than the margin.
+        let mut start = unsafe { mapping.cast::<u8>().add(MARGIN) };
         if huge_len > 0 {
             // SAFETY: the slack covers the step to the next boundary, so the range is inside the
             // mapping. The advice changes no contents, and a kernel without huge pages ignores it.
@@ -48,7 +53,7 @@ impl Pages {
         Some(Self { mapping, mapped, start })
     }
 
-    /// The first byte, aligned to a page.
+    /// The first byte, aligned to 4,096.
     pub fn start(&self) -> NonNull<u8> {
         self.start
     }
@@ -71,6 +76,25 @@ pub fn glibc_version() -> Option<(u32, u32)> {
     };
     let mut parts = version.to_str().ok()?.split('.').map(str::parse);
     Some((parts.next()?.ok()?, parts.next()?.ok()?))
+}
+
+/// Whether all of `addresses` lie in one readable segment of a loaded library.
+pub fn is_in_a_library(mut addresses: Range<usize>) -> bool {
+    unsafe extern "C" fn search(library: *mut libc::dl_phdr_info, _: usize, wanted: *mut c_void) -> c_int {
+        // SAFETY: the loader passes a library with its program headers, and the pointer given below.
+        let (library, headers, wanted) = unsafe {
+            let headers = std::slice::from_raw_parts((*library).dlpi_phdr, (*library).dlpi_phnum.into());
+            (&*library, headers, &*wanted.cast::<Range<usize>>())
+        };
+        let mut readable =
+            headers.iter().filter(|it| it.p_type == libc::PT_LOAD && it.p_flags & libc::PF_R != 0);
+        c_int::from(readable.any(|segment| {
+            let start = library.dlpi_addr.wrapping_add(segment.p_vaddr) as usize;
+            start <= wanted.start && wanted.end <= start + segment.p_memsz as usize
+        }))
+    }
+    // SAFETY: `addresses` outlives the call, which returns the first result that is not 0.
+    unsafe { libc::dl_iterate_phdr(Some(search), (&raw mut addresses).cast()) != 0 }
 }
 
 /// Makes libm visible to libraries that call it without linking it, as it is in any C++ program.
@@ -123,10 +147,12 @@ impl MemoryFile {
     /// A path to the file, spelt as no earlier one was.
     ///
     /// glibc answers a path it has seen with the library it loaded then, and descriptor numbers
-    /// recur. A serial number written in `/` and `./` keeps the paths apart.
+    /// recur. A number written in `/` and `./` keeps the paths apart: a serial, for inodes that
+    /// recur, and the inode, for other copies of this crate in the process.
     pub(crate) fn unique_path(&self) -> io::Result<PathBuf> {
         static SERIAL: AtomicUsize = AtomicUsize::new(1);
-        let serial = SERIAL.fetch_add(1, Ordering::Relaxed);
+        let serial =
+            (SERIAL.fetch_add(1, Ordering::Relaxed) as u128) << 64 | u128::from(self.0.metadata()?.ino());
         let digits: String =
             (0..=serial.ilog2()).map(|bit| if serial >> bit & 1 == 1 { "./" } else { "/" }).collect();
         // A debugger would take `self` to mean itself.

@@ -59,7 +59,7 @@ dtypes! {
 }
 
 impl DType {
-    /// The bytes that one element takes.
+    /// The bytes that one element takes in a tensor.
     pub const fn size(self) -> usize {
         self.raw().size()
     }

@@ -14,8 +14,11 @@ pub trait Element: Copy + Send + Sync + 'static + sealed::Cast {
 mod sealed {
     /// The casts to elements fail for misaligned bytes, and for a `bool` that is neither 0 nor 1.
     pub trait Cast: Sized {
+        #[doc(hidden)]
         fn to_bytes(elements: &[Self]) -> &[u8];
+        #[doc(hidden)]
         fn from_bytes(bytes: &[u8]) -> Option<&[Self]>;
+        #[doc(hidden)]
         fn from_bytes_mut(bytes: &mut [u8]) -> Option<&mut [Self]>;
     }
 }

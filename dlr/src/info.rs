@@ -125,6 +125,7 @@ mod sealed {
     }
 
     pub trait AsSelector {
+        #[doc(hidden)]
         fn selector(&self) -> Selector<'_>;
     }
 

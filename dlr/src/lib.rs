@@ -20,7 +20,9 @@
 //!
 //! Every call is safe, and opening an [`Artifact`] runs no native code whatever the bytes are.
 //! Loading does: a model's library is trusted like one that you link, and this crate is no sandbox.
-//! Some kernels (`gather`, `take` in its fast mode) also trust the index values that they are given.
+//! Kernels in turn trust what their compiler took for granted: that indexes are in range (`gather`,
+//! `take` in its fast mode), that dynamic dimensions which must agree do (the inner one of a matrix
+//! product), and that the program calls them as it was compiled to.
 //!
 //! # Features
 //!

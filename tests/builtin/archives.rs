@@ -91,13 +91,26 @@ fn archives_that_are_damaged_or_ambiguous_are_refused() {
 }
 
 #[test]
-fn a_link_is_not_followed() {
-    let mut link = header("compiled.so", 0, EntryType::Symlink);
-    link.set_link_name("/proc/self/exe").unwrap();
-    link.set_cksum();
-    let rest: Vec<_> = files("add", "").into_iter().filter(|(name, _)| name != "compiled.so").collect();
-    let archive = [&link.as_bytes()[..], &tar(&rest)].concat();
-    expect_error(Artifact::from_archive(&archive[..]), InvalidModel, &["expected a kernel library"]);
+fn links_lead_to_other_entries_and_nowhere_else() {
+    let mut files = files("add", "model/");
+    files.iter_mut().find(|(name, _)| name == "model/compiled.so").unwrap().0 = "blobs/1".into();
+    let link = |name, kind, target: &str| {
+        let mut link = header(name, 0, kind);
+        link.set_link_name(target).unwrap();
+        link.set_cksum();
+        link.as_bytes().to_vec()
+    };
+    let open = |target| {
+        let links = [
+            link("model/compiled.so", EntryType::Symlink, target),
+            link("blobs/2", EntryType::Link, "blobs/1"),
+        ];
+        Artifact::from_archive(&[links.concat(), tar(&files)].concat()[..])
+    };
+    check_cases(&mut Model::builder().load(&open("../blobs/2").unwrap()).unwrap(), fixture("add"));
+    for target in ["/proc/self/exe", "../../blobs/1", "compiled.so"] {
+        expect_error(open(target), InvalidModel, &["expected a kernel library"]);
+    }
 }
 
 #[test]

@@ -86,11 +86,12 @@ fn a_launch_from_a_task_runs_in_place() {
 fn a_workspace_that_cannot_be_had_is_out_of_memory() {
     let source = r#"KERNEL {
         void *workspace = __TVMBackendAllocWorkspace(1, 0, (uint64_t)FLOATS(0)[0], 2, 32);
-        FLOATS(1)[0] = 7;
+        if (workspace) *(volatile float *)workspace = FLOATS(1)[0] = 7;
         return workspace ? __TVMBackendFreeWorkspace(1, 0, workspace) : -1;
     }"#;
     let mut model = Model::load(custom::model(source, 1)).unwrap();
     expect_error(custom::answer(&mut model, 1e18), OutOfMemory, &["kernel"]);
+    // Some of TVM's kernels write to an empty workspace.
     for bytes in [0.0, 1e6] {
         assert_eq!(custom::answer(&mut model, bytes).unwrap(), 7.0);
     }

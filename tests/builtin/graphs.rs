@@ -137,3 +137,13 @@ fn the_older_name_of_the_factory_loads_too() {
         Model::builder().load(&Artifact::builder().library_bytes(&library).open().unwrap()).unwrap();
     dlr_testkit::check_cases(&mut model, fixture("single_graph"));
 }
+
+#[test]
+fn a_graph_cannot_stretch_a_linked_weight_past_the_library() {
+    let folder = dlr_testkit::copy_of(fixture("graph_linked"));
+    let path = folder.path().join("compiled_model.json");
+    let mut graph: Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
+    graph["attrs"]["shape"][1][0] = json!([1 << 28]);
+    std::fs::write(&path, graph.to_string()).unwrap();
+    expect_error(Model::load(&folder), InvalidModel, &["\"bias\"", "linked data"]);
+}

@@ -54,20 +54,30 @@ fn a_library_that_is_never_unloaded_does_not_shadow_the_next() {
 fn dependencies_are_found_in_the_models_folder() {
     let source = "float offset(void); KERNEL { FLOATS(1)[0] = offset(); return 0; }";
     // By run path, by run path in a sub-folder, and by soname alone.
-    for (name, place, run_path, soname) in [
-        ("first", "", "-Wl,-rpath,$ORIGIN", "-w"),
-        ("second", "lib", "-Wl,-rpath,$ORIGIN/lib", "-w"),
-        ("third", "", "-w", "-Wl,-soname,libthird.so"),
-    ] {
+    let ways = [
+        ("", "-Wl,-rpath,$ORIGIN", "-w"),
+        ("lib", "-Wl,-rpath,$ORIGIN/lib", "-w"),
+        ("", "-w", "-Wl,-soname,libhelper.so"),
+    ];
+    // The earlier models stay loaded, each with another library of the same name.
+    let mut live = Vec::new();
+    for (version, (place, run_path, soname)) in ways.into_iter().cycle().take(6).enumerate() {
         let folder = TempDir::new().unwrap();
-        let (place, file) = (folder.path().join(place), format!("lib{name}.so"));
+        let place = folder.path().join(place);
         fs::create_dir_all(&place).unwrap();
-        link_c("float offset(void) { return 42; }", &place.join(&file), &[&soname]);
-        custom::write_model(&folder, source, 1, &[&"-L", &place, &format!("-l{name}"), &run_path]);
-        assert_eq!(answer(&mut Model::load(&folder).unwrap(), 0.0).unwrap(), 42.0);
+        link_c(
+            &format!("float offset(void) {{ return {version}; }}"),
+            &place.join("libhelper.so"),
+            &[&soname],
+        );
+        custom::write_model(&folder, source, 1, &[&"-L", &place, &"-lhelper", &run_path]);
+        live.push(Model::load(&folder).unwrap());
+        for (version, model) in live.iter_mut().enumerate() {
+            assert_eq!(answer(model, 0.0).unwrap(), version as f32);
+        }
 
-        fs::remove_file(place.join(&file)).unwrap();
-        expect_error(Model::load(&folder), ErrorKind::Library, &["compiled.so", &file, "installed"]);
+        fs::remove_file(place.join("libhelper.so")).unwrap();
+        expect_error(Model::load(&folder), ErrorKind::Library, &["compiled.so", "libhelper.so", "installed"]);
     }
 }
 

@@ -17,6 +17,9 @@ use crate::{Error, ErrorKind, Result, limits};
 /// What may come between two entries, or after the last: headers, long names and padding.
 const OVERHEAD_BYTES: u64 = 1 << 20;
 
+/// Links to links, as in `libfoo.so`, `libfoo.so.1`, `libfoo.so.1.2`.
+const LONGEST_CHAIN: usize = 8;
+
 pub(super) fn read(path: &Path, source: impl Read) -> Result<Folder> {
     let files = unpack(source).map_err(|error| error.within(path.display()))?;
     let top = top_folder(&files).map_err(|error| error.within(path.display()))?;
@@ -32,7 +35,7 @@ fn unpack(source: impl Read) -> Result<BTreeMap<PathBuf, Stored>> {
         if head.starts_with(GZIP_MAGIC) { Box::new(MultiGzDecoder::new(source)) } else { Box::new(source) };
     let allowance = Cell::new(OVERHEAD_BYTES);
     let mut archive = tar::Archive::new(Metered { source, allowance: &allowance });
-    let (mut files, mut unpacked) = (BTreeMap::new(), 0_u64);
+    let (mut files, mut links, mut unpacked) = (BTreeMap::new(), BTreeMap::new(), 0_u64);
     for (count, entry) in archive.entries().map_err(damaged)?.enumerate() {
         let mut entry = entry.map_err(damaged)?;
         let len = entry.size();
@@ -46,13 +49,44 @@ fn unpack(source: impl Read) -> Result<BTreeMap<PathBuf, Stored>> {
             let name = relative_name(&entry.path().map_err(damaged)?)?;
             let stored = store(&name, len, &mut entry)?;
             files.insert(name, stored);
+        } else if let Some(target) = entry.link_name().map_err(damaged)? {
+            let name = relative_name(&entry.path().map_err(damaged)?)?;
+            let origin = name.parent().filter(|_| kind.is_symlink()).unwrap_or(Path::new(""));
+            links.extend(follow(origin, &target).map(|target| (name.clone(), target)));
         }
         io::copy(&mut entry, &mut io::sink()).map_err(damaged)?;
         allowance.set(OVERHEAD_BYTES);
     }
     // gzip's checksum is at the very end.
     io::copy(&mut archive.into_inner(), &mut io::sink()).map_err(damaged)?;
+    for (name, first) in &links {
+        let mut chain = std::iter::successors(Some(first), |target| links.get(*target)).take(LONGEST_CHAIN);
+        let copy = match chain.find_map(|target| files.get(target)) {
+            Some(Stored::InMemory(file)) => {
+                let len = file.bytes().len() as u64;
+                unpacked = unpacked.saturating_add(len);
+                limits::check("the unpacked size in bytes", unpacked, limits::UNPACKED_BYTES)?;
+                Stored::InMemory(Contents::read(name.clone(), len, len, file.bytes())?)
+            }
+            Some(Stored::Digest { digest, len }) => Stored::Digest { digest: digest.clone(), len: *len },
+            _ => continue,
+        };
+        files.insert(name.clone(), copy);
+    }
     Ok(files)
+}
+
+/// The entry that a link in `origin` names. A link can only ever lead to another entry.
+fn follow(origin: &Path, target: &Path) -> Option<PathBuf> {
+    target.components().try_fold(origin.to_owned(), |mut path, step| match step {
+        Component::Normal(name) => {
+            path.push(name);
+            Some(path)
+        }
+        Component::CurDir => Some(path),
+        Component::ParentDir => path.pop().then_some(path),
+        Component::RootDir | Component::Prefix(_) => None,
+    })
 }
 
 fn store(name: &Path, len: u64, entry: impl Read) -> Result<Stored> {

@@ -52,6 +52,7 @@ mod sealed {
 
     pub trait Convert: Sized {
         /// Fails with what was wanted, and the innermost value that is not that.
+        #[doc(hidden)]
         fn convert(value: &Value) -> Result<Self, (&'static str, &Value)>;
     }
 

@@ -68,6 +68,13 @@ impl Graph {
             accelerator: accelerator(devices.unwrap_or_default()),
         };
 
+        for key in ["device_index", "storage_scope"] {
+            let (list, entries) = (attrs.key(key), graph.entries.len());
+            if list.value[1].as_array().is_some_and(|items| ![0, entries].contains(&items.len())) {
+                return Err(list.at(1).expected(format_args!("a list of {entries}")));
+            }
+        }
+
         let nodes = root.key("nodes");
         let is_argument = nodes.list(|node| match node.key("op").text()? {
             "null" => Ok(true),
@@ -133,6 +140,15 @@ impl Graph {
         });
         Ok(Step::Call { kernel, inputs, outputs, flatten: attrs.value["flatten_data"] == "1" })
     }
+}
+
+/// A graph that has passed `Graph::parse`, spelt so that TVM's parser must read the same: it would
+/// refuse a byte order mark, take every repeat of a key, and stop at `metadata`.
+#[cfg(any(feature = "libdlr", feature = "libtvm"))]
+pub(crate) fn normalise(bytes: &[u8]) -> Result<String> {
+    let mut document = json::parse(bytes)?;
+    document.as_object_mut().and_then(|keys| keys.remove("metadata"));
+    Ok(document.to_string())
 }
 
 fn kernel_attributes(attrs: &Node) -> Vec<(String, String)> {

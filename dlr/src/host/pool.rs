@@ -93,8 +93,8 @@ impl Pool {
 
     #[inline]
     pub fn allocate(&mut self, len: usize) -> Result<Block> {
-        let units = len.div_ceil(ALIGNMENT);
-        if self.kind == Allocator::Pooled && (1..=SMALL_UNITS).contains(&units) {
+        let units = len.max(1).div_ceil(ALIGNMENT);
+        if self.kind == Allocator::Pooled && units <= SMALL_UNITS {
             let address = match self.small[units - 1].free.pop() {
                 Some(address) => address,
                 None => self.cut_small(units)?,
@@ -123,10 +123,8 @@ impl Pool {
     /// Allocates without the lists of small blocks, whose first use would itself allocate.
     pub fn allocate_span(&mut self, len: usize) -> Result<Block> {
         let too_large = || error!(OutOfMemory, "cannot allocate {len} bytes");
-        let len = len.checked_next_multiple_of(ALIGNMENT).ok_or_else(too_large)?;
-        if len == 0 {
-            return Ok(Block::EMPTY);
-        }
+        // TVM's scans write their first element even when there is none.
+        let len = len.max(1).checked_next_multiple_of(ALIGNMENT).ok_or_else(too_large)?;
         if self.kind == Allocator::Naive {
             return self.allocate_separately(0, len);
         }

@@ -224,7 +224,8 @@ impl Model {
         Ok(Profile { total: start.elapsed(), calls })
     }
 
-    /// The results of the last run. Setting an input does not change them.
+    /// The results of the last run. Setting an input does not change them, though it releases them
+    /// if it could not otherwise fit the memory limit.
     ///
     /// # Errors
     /// If the model has not run, its last run failed, or its memory has been released since.

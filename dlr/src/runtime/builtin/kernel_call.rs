@@ -75,7 +75,8 @@ impl KernelCaller {
             (self.values.as_mut_ptr(), self.codes.as_mut_ptr(), self.values.len() as c_int);
         let (mut result, mut result_code) = (TVMValue { v_int64: 0 }, kTVMNullptr);
         // SAFETY: each value is a tensor whose memory is as large as its shape says, and the outputs
-        // are the run's own. The kernel checks the rest: their number, dtypes and shapes.
+        // are the run's own. The kernel checks their number, dtypes and fixed dimensions; the rest is
+        // trusted, as the crate's documentation says.
         context.call(self.bytes >= THREADED_FROM_BYTES, || unsafe {
             kernel(values, codes, count, &mut result, &mut result_code, ptr::null_mut())
         })

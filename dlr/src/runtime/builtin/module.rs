@@ -149,5 +149,13 @@ fn linked_weight(lookup: Kernel, name: &str, entry: &Entry) -> Result<*const [u8
         InvalidModel,
         "weight {name:?} is missing: it is neither in the params nor in the library"
     );
+    // The size is the graph's claim. A library does not record where one weight ends.
+    let (address, dtype, shape) = (start.addr(), entry.dtype, &entry.shape);
+    let fits = dlr_sys::os::is_in_a_library(address..address.saturating_add(entry.bytes));
+    ensure!(
+        fits && address.is_multiple_of(dtype.size()),
+        InvalidModel,
+        "weight {name:?}: the graph expects {dtype}{shape:?}, which the library's linked data cannot be"
+    );
     Ok(ptr::slice_from_raw_parts(start.cast::<u8>(), entry.bytes))
 }

@@ -32,7 +32,8 @@ impl GraphExecutor {
         let create = tvm
             .global(c"tvm.graph_executor.create")
             .or_else(|error| tvm.find(c"tvm.graph_runtime.create").ok_or(error))?;
-        let model = [Argument::Bytes(vendor::graph_text(artifact)), Argument::Handle(&library.0)];
+        let graph = vendor::graph_text(artifact)?;
+        let model = [Argument::Bytes(graph.as_bytes()), Argument::Handle(&library.0)];
         let arguments: Vec<_> = model.into_iter().chain(super::with_host(device).flatten()).collect();
         let module = create.call(&arguments, Unsupported)?.into_module()?;
 

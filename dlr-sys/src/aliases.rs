@@ -1,0 +1,64 @@
+//! New names for the libraries that a model brings.
+//!
+//! glibc answers a needed name with any library of that name that is loaded already, so a new version
+//! of a model would get the old one's. Each name is therefore made to follow from the contents.
+#![forbid(unsafe_code)]
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use object::elf;
+use object::read::elf::FileHeader;
+
+use crate::imports::Header;
+
+/// From file names to others of the same length, which fit in place in a string table.
+pub(crate) struct Aliases<'a>(HashMap<&'a [u8], Vec<u8>>);
+
+impl<'a> Aliases<'a> {
+    pub fn new(dependencies: &[(&'a Path, &[u8])]) -> Self {
+        let mut contents = DefaultHasher::new();
+        dependencies.hash(&mut contents);
+        let alias = |name: &'a [u8]| {
+            let mut hasher = contents.clone();
+            name.hash(&mut hasher);
+            // The end stays, since a linker may store a shorter string as the tail of this one.
+            let mut alias = name.to_vec();
+            for (index, letter) in alias.iter_mut().take(name.len().saturating_sub(3).min(12)).enumerate() {
+                *letter = b"0123456789ABCDEFGHIJKLMNOPQRSTUV"[(hasher.finish() >> (5 * index)) as usize % 32];
+            }
+            (name, alias)
+        };
+        Self(
+            dependencies
+                .iter()
+                .filter_map(|(path, _)| path.file_name())
+                .map(OsStr::as_bytes)
+                .map(alias)
+                .collect(),
+        )
+    }
+
+    pub fn path(&self, path: &Path) -> PathBuf {
+        let alias = path.file_name().and_then(|name| self.0.get(name.as_bytes()));
+        alias.map_or_else(|| path.into(), |alias| path.with_file_name(OsStr::from_bytes(alias)))
+    }
+
+    /// `image` with aliases for its own name and for those that it needs.
+    pub fn apply(&self, image: &[u8]) -> object::Result<Vec<u8>> {
+        let header = Header::parse(image)?;
+        let endian = header.endian()?;
+        let table = header.sections(endian, image)?.dynamic_table(endian, image)?;
+        let mut renamed = image.to_vec();
+        for entry in table.iter().filter(|entry| [elf::DT_NEEDED, elf::DT_SONAME].contains(&entry.tag)) {
+            let name = table.string(entry)?;
+            if let Some(alias) = self.0.get(name) {
+                renamed[name.as_ptr().addr() - image.as_ptr().addr()..][..name.len()].copy_from_slice(alias);
+            }
+        }
+        Ok(renamed)
+    }
+}
