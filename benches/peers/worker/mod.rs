@@ -1,0 +1,198 @@
+//! The child process of a peer. Every runtime but onnxruntime is timed by this one piece of code.
+
+mod libdlr;
+mod tvm;
+
+use std::hint::black_box;
+use std::path::Path;
+use std::time::{Duration, Instant};
+use std::{fs, io, thread};
+
+use anyhow::{Context, Result, bail};
+use dlr::{Model, Tensor};
+use dlr_sys::abi::{DLDataType, kDLFloat, kDLInt, kDLUInt};
+use dlr_testkit::{process_status, read_npy};
+
+use crate::measure::median;
+use crate::peer::Peer;
+
+/// A sample is at least this long, so that reading the clock counts for nothing.
+const SHORTEST_SAMPLE: f64 = 200e-6;
+const FRAME_INTERVAL: Duration = Duration::from_millis(500);
+
+trait Engine: Send {
+    /// Copies the inputs in, runs, and shows `visit` each output where it lies.
+    fn run(&mut self, inputs: &[Tensor], visit: &mut dyn FnMut(&[f32])) -> Result<()>;
+}
+
+impl Engine for Model {
+    fn run(&mut self, inputs: &[Tensor], visit: &mut dyn FnMut(&[f32])) -> Result<()> {
+        for (index, input) in inputs.iter().enumerate() {
+            self.set_input_tensor(index, input)?;
+        }
+        for output in Model::run(self)?.iter() {
+            visit(output.as_slice()?);
+        }
+        Ok(())
+    }
+}
+
+type Inputs = [Vec<Tensor>; 2];
+type Engines = Vec<Box<dyn Engine>>;
+
+/// Answers each line of standard input:
+///
+/// | Request | Reply |
+/// |---|---|
+/// | `ready` | nothing |
+/// | `load` | seconds to load, and to load and run once |
+/// | `outputs N` | every element of every output, for input `N` |
+/// | `time SECONDS` | seconds per run, measured for that long |
+/// | `pace FRAMES` | CPU time per second, and its share outside runs, with a pause after each frame |
+/// | `peak` | the most bytes that have been resident |
+pub fn serve(arguments: &[String]) -> Result<()> {
+    let [peer, model, original, library] = arguments else {
+        bail!("expected 4 arguments, found {arguments:?}")
+    };
+    let peer = Peer::ALL.into_iter().find(|it| it.name() == peer).context("unknown peer")?;
+    let (model, inputs) = (Path::new(model), &two_inputs(Path::new(original))?);
+    let load: Box<dyn Fn() -> Result<Engines>> = match peer {
+        Peer::Tvm => {
+            let api = tvm::open(library)?;
+            Box::new(move || Ok(vec![tvm::load(api, model, &inputs[0])?]))
+        }
+        Peer::Libdlr => {
+            let api = libdlr::open(library)?;
+            Box::new(move || Ok(vec![libdlr::load(api, model)?]))
+        }
+        Peer::TwoForks => Box::new(|| {
+            let first = Model::load(model)?;
+            Ok(vec![Box::new(first.fork()?), Box::new(first)])
+        }),
+        _ => Box::new(|| Ok(vec![Box::new(Model::load(model)?)])),
+    };
+
+    let mut engines = Engines::new();
+    for request in io::stdin().lines() {
+        let request = request?;
+        let reply = match request.split_whitespace().collect::<Vec<_>>()[..] {
+            ["ready"] => Vec::new(),
+            ["load"] => {
+                let start = Instant::now();
+                engines = load()?;
+                let loaded = start.elapsed();
+                run(&mut *engines[0], &inputs[0])?;
+                vec![loaded.as_secs_f64(), start.elapsed().as_secs_f64()]
+            }
+            ["outputs", index] => {
+                let mut numbers = Vec::new();
+                let mut collect = |output: &[f32]| numbers.extend(output.iter().copied().map(f64::from));
+                engines[0].run(&inputs[index.parse::<usize>()?], &mut collect)?;
+                numbers
+            }
+            ["time", seconds] => vec![time_together(&mut engines, inputs, seconds.parse()?)?],
+            ["pace", frames] => pace(&mut *engines[0], inputs, frames.parse()?)?.into(),
+            ["peak"] => vec![process_status("VmHWM") as f64 * 1024.0],
+            _ => bail!("unknown request {request:?}"),
+        };
+        println!("{}", reply.iter().map(f64::to_string).collect::<Vec<_>>().join(" "));
+    }
+    Ok(())
+}
+
+fn two_inputs(model: &Path) -> Result<Inputs> {
+    let floats = |shape: &[usize], seed| {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        Tensor::new(shape, &[(); 16].map(|()| rng.f32()))
+    };
+    if model.ends_with("dense_softmax") {
+        return Ok([vec![floats(&[1, 16], 1)?], vec![floats(&[1, 16], 2)?]]);
+    }
+    if model.ends_with("while_loop") {
+        let steps = Tensor::new(&[], &[1000_i32])?;
+        return Ok([vec![steps.clone(), floats(&[16], 1)?], vec![steps, floats(&[16], 2)?]]);
+    }
+    let mut cases =
+        fs::read_dir(model.join("cases"))?.map(|case| Ok(case?.path())).collect::<Result<Vec<_>>>()?;
+    cases.sort();
+    Ok(cases.first_chunk::<2>().context("expected two cases")?.each_ref().map(|case| {
+        let paths = (0..).map(|index| case.join(format!("input_{index}.npy")));
+        paths.take_while(|path| path.exists()).map(|path| read_npy(&path)).collect()
+    }))
+}
+
+fn run(engine: &mut dyn Engine, inputs: &[Tensor]) -> Result<()> {
+    engine.run(inputs, &mut |output| {
+        black_box(output);
+    })
+}
+
+/// Seconds per run, with each engine on a thread of its own. The first keeps this thread, and with it
+/// the thread pool that TVM has made for it.
+fn time_together(engines: &mut Engines, inputs: &Inputs, seconds: f64) -> Result<f64> {
+    let (first, others) = engines.split_first_mut().context("nothing is loaded")?;
+    thread::scope(|scope| {
+        let others: Vec<_> =
+            others.iter_mut().map(|it| scope.spawn(|| time(&mut **it, inputs, seconds))).collect();
+        let mut runs_per_second = time(&mut **first, inputs, seconds)?.recip();
+        for other in others {
+            runs_per_second += other.join().expect("a fork does not panic")?.recip();
+        }
+        Ok(runs_per_second.recip())
+    })
+}
+
+/// The median seconds per run, after a pair of runs that wakes threads and warms caches.
+fn time(engine: &mut dyn Engine, inputs: &Inputs, seconds: f64) -> Result<f64> {
+    let mut time_pairs = |pairs: usize| -> Result<f64> {
+        let start = Instant::now();
+        inputs.iter().cycle().take(2 * pairs).try_for_each(|inputs| run(engine, inputs))?;
+        Ok(start.elapsed().as_secs_f64())
+    };
+    let mut pairs = 1;
+    while time_pairs(pairs)? < SHORTEST_SAMPLE {
+        pairs *= 2;
+    }
+    let (start, mut samples) = (Instant::now(), Vec::new());
+    while samples.is_empty() || start.elapsed().as_secs_f64() < seconds {
+        samples.push(time_pairs(pairs)? / (2 * pairs) as f64);
+    }
+    Ok(median(samples))
+}
+
+fn pace(engine: &mut dyn Engine, inputs: &Inputs, frames: u32) -> Result<[f64; 2]> {
+    let (start, cpu_at_start, mut in_runs) = (Instant::now(), cpu_seconds(), 0.0);
+    for (frame, inputs) in (1..=frames).zip(inputs.iter().cycle()) {
+        let before = cpu_seconds();
+        run(engine, inputs)?;
+        in_runs += cpu_seconds() - before;
+        thread::sleep((FRAME_INTERVAL * frame).saturating_sub(start.elapsed()));
+    }
+    let total = cpu_seconds() - cpu_at_start;
+    Ok([total / start.elapsed().as_secs_f64(), 1.0 - in_runs / total])
+}
+
+/// Each thread's own clock is exact, whereas the process's lags by up to a tick for those that are running.
+fn cpu_seconds() -> f64 {
+    let threads = fs::read_dir("/proc/self/task").expect("/proc is readable");
+    let ids = threads.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse::<libc::clockid_t>().ok());
+    let seconds_of = |id: libc::clockid_t| {
+        // How Linux numbers a thread's scheduler clock, which is what `pthread_getcpuclockid` gives.
+        let (clock, mut time) = (!id << 3 | 6, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+        // SAFETY: the call writes only `time`, and leaves it at zero if the thread has ended.
+        unsafe { libc::clock_gettime(clock, &mut time) };
+        time.tv_sec as f64 + time.tv_nsec as f64 * 1e-9
+    };
+    ids.map(seconds_of).sum()
+}
+
+/// A tensor's dtype and shape as DLPack has them.
+fn describe(tensor: &Tensor) -> (DLDataType, Vec<i64>) {
+    let code = match tensor.dtype().name() {
+        name if name.starts_with("int") => kDLInt,
+        name if name.starts_with("uint") => kDLUInt,
+        _ => kDLFloat,
+    };
+    let dtype = DLDataType { code: code as u8, bits: 8 * tensor.dtype().size() as u8, lanes: 1 };
+    (dtype, tensor.shape().iter().map(|&dim| dim as i64).collect())
+}

@@ -1,0 +1,219 @@
+//! TVM, straight through its C API, on the model's own files. Functions are looked up and input
+//! tensors allocated once, at load. The process ends without freeing the model.
+
+use std::ffi::{CStr, CString, c_int, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::{fs, ptr, slice};
+
+use anyhow::{Result, ensure};
+use dlr::Tensor;
+use dlr_sys::abi::*;
+use dlr_sys::libtvm::{LibTvm, TVMArrayHandle};
+
+use super::{Engine, describe};
+
+const POOLED: i64 = 2;
+const MOST_ARGUMENTS: usize = 8;
+
+/// A value with its type code.
+type Packed = (TVMValue, c_int);
+
+fn int(number: impl Into<i64>) -> Packed {
+    (TVMValue { v_int64: number.into() }, kTVMArgInt)
+}
+
+fn text(text: &'static CStr) -> Packed {
+    (TVMValue { v_str: text.as_ptr() }, kTVMStr)
+}
+
+fn pointer(address: *mut c_void, code: c_int) -> Packed {
+    (TVMValue { v_handle: address }, code)
+}
+
+#[derive(Clone, Copy)]
+pub struct Api(&'static LibTvm);
+
+pub fn open(library: &str) -> Result<Api> {
+    // SAFETY: this is TVM's library, the only C++ runtime in the process, and it is never unloaded.
+    Ok(Api(Box::leak(Box::new(unsafe { LibTvm::new(library) }?))))
+}
+
+impl Api {
+    fn check(self, status: c_int) -> Result<()> {
+        // SAFETY: after a failure of TVM's own, the last error is a C string.
+        let message = || unsafe { CStr::from_ptr(self.0.TVMGetLastError()) }.to_string_lossy();
+        ensure!(status == 0, "TVM: {}", message());
+        Ok(())
+    }
+
+    /// A function of `module`, or a global one.
+    unsafe fn function(self, module: Option<Packed>, name: &CStr) -> Result<TVMFunctionHandle> {
+        let mut found = ptr::null_mut();
+        // SAFETY: the caller passes a live module.
+        self.check(unsafe {
+            match module {
+                Some((module, _)) => self.0.TVMModGetFunction(module.v_handle, name.as_ptr(), 0, &mut found),
+                None => self.0.TVMFuncGetGlobal(name.as_ptr(), &mut found),
+            }
+        })?;
+        ensure!(!found.is_null(), "TVM has no function {name:?}");
+        Ok(found)
+    }
+
+    unsafe fn call(self, function: TVMFunctionHandle, arguments: &[Packed]) -> Result<Packed> {
+        let (mut values, mut codes) = ([int(0).0; MOST_ARGUMENTS], [0; MOST_ARGUMENTS]);
+        for (index, &argument) in arguments.iter().enumerate() {
+            (values[index], codes[index]) = argument;
+        }
+        let ((mut result, mut code), count) = (int(0), arguments.len() as c_int);
+        // SAFETY: the caller passes a live function and live arguments.
+        self.check(unsafe {
+            self.0.TVMFuncCall(
+                function,
+                values.as_mut_ptr(),
+                codes.as_mut_ptr(),
+                count,
+                &mut result,
+                &mut code,
+            )
+        })?;
+        Ok((result, code))
+    }
+
+    /// Calls `function` with the contents of a file, and then `more`.
+    unsafe fn call_with_file(
+        self,
+        function: TVMFunctionHandle,
+        file: &Path,
+        more: &[Packed],
+    ) -> Result<Packed> {
+        let contents = fs::read(file)?;
+        let mut bytes = TVMByteArray { data: contents.as_ptr().cast(), size: contents.len() };
+        // SAFETY: as for `call`; the contents outlive it.
+        unsafe { self.call(function, &[&[pointer((&raw mut bytes).cast(), kTVMBytes)], more].concat()) }
+    }
+
+    /// Shows `visit` an array of float32, and gives up the reference to it.
+    unsafe fn consume(self, (array, code): Packed, visit: &mut dyn FnMut(&[f32])) -> Result<()> {
+        ensure!(code == kTVMNDArrayHandle, "expected a tensor, found type code {code}");
+        // SAFETY: the caller owns the reference, and each output of these models is float32 and not empty.
+        unsafe {
+            let tensor = array.v_handle.cast::<DLTensor>().read();
+            let len: i64 = slice::from_raw_parts(tensor.shape, tensor.ndim as usize).iter().product();
+            visit(slice::from_raw_parts(tensor.data.cast(), len as usize));
+            self.check(self.0.TVMArrayFree(array.v_handle.cast()))
+        }
+    }
+}
+
+struct Loaded {
+    api: Api,
+    /// A graph's own input buffers, or those that a VM was given.
+    inputs: Vec<TVMArrayHandle>,
+    executor: Executor,
+}
+
+enum Executor {
+    Vm { invoke: TVMFunctionHandle, tuple_size: TVMFunctionHandle, tuple_field: TVMFunctionHandle },
+    Graph { run: TVMFunctionHandle, get_output: TVMFunctionHandle, output_count: i64 },
+}
+
+// SAFETY: a model is tied to no thread.
+unsafe impl Send for Loaded {}
+
+/// `inputs` gives the dtypes and shapes of all later ones.
+pub fn load(api: Api, model: &Path, inputs: &[Tensor]) -> Result<Box<dyn Engine>> {
+    let (path, mut library) =
+        (CString::new(model.join("compiled.so").as_os_str().as_bytes())?, ptr::null_mut());
+    // SAFETY: the models tool made these files for this library.
+    unsafe {
+        api.check(api.0.TVMModLoadFromFile(path.as_ptr(), c"so".as_ptr(), &mut library))?;
+        let library = pointer(library, kTVMModuleHandle);
+        let is_vm = model.join("code.ro").exists();
+        Ok(Box::new(if is_vm {
+            load_vm(api, model, library, inputs)?
+        } else {
+            load_graph(api, model, library)?
+        }))
+    }
+}
+
+unsafe fn load_vm(api: Api, model: &Path, library: Packed, inputs: &[Tensor]) -> Result<Loaded> {
+    // SAFETY: each handle comes from TVM and is never freed.
+    unsafe {
+        let global = |name| api.function(None, name);
+        let executable =
+            api.call_with_file(global(c"runtime.Load_Executable")?, &model.join("code.ro"), &[library])?;
+        let vm = Some(api.call(global(c"runtime._VirtualMachine")?, &[executable])?);
+        api.call(api.function(vm, c"init")?, &[int(kDLCPU), int(0), int(POOLED)])?;
+        let mut arrays = vec![ptr::null_mut(); inputs.len()];
+        for (array, (dtype, shape)) in arrays.iter_mut().zip(inputs.iter().map(describe)) {
+            let (rank, code, bits) = (shape.len() as c_int, dtype.code.into(), dtype.bits.into());
+            api.check(api.0.TVMArrayAlloc(shape.as_ptr(), rank, code, bits, 1, kDLCPU, 0, array))?;
+        }
+        // The VM keeps references to these, so a run has only to fill them.
+        let arguments = arrays.iter().map(|array| pointer(array.cast(), kTVMNDArrayHandle));
+        api.call(
+            api.function(vm, c"set_input")?,
+            &[text(c"main")].into_iter().chain(arguments).collect::<Vec<_>>(),
+        )?;
+        let (tuple_size, tuple_field) = (global(c"runtime.GetADTSize")?, global(c"runtime.GetADTFields")?);
+        let executor = Executor::Vm { invoke: api.function(vm, c"invoke")?, tuple_size, tuple_field };
+        Ok(Loaded { api, inputs: arrays, executor })
+    }
+}
+
+unsafe fn load_graph(api: Api, model: &Path, library: Packed) -> Result<Loaded> {
+    let metadata: serde_json::Value = serde_json::from_slice(&fs::read(model.join("compiled.meta"))?)?;
+    // SAFETY: each handle comes from TVM and is never freed.
+    unsafe {
+        let (create, json) =
+            (api.function(None, c"tvm.graph_executor.create")?, model.join("compiled_model.json"));
+        let graph = Some(api.call_with_file(create, &json, &[library, int(kDLCPU), int(0)])?);
+        let method = |name| api.function(graph, name);
+        api.call_with_file(method(c"load_params")?, &model.join("compiled.params"), &[])?;
+        let mut inputs = Vec::new();
+        for input in metadata["Model"]["Inputs"].as_array().into_iter().flatten() {
+            let name = CString::new(input["name"].as_str().unwrap_or_default())?;
+            let (array, code) =
+                api.call(method(c"get_input")?, &[pointer(name.as_ptr().cast_mut().cast(), kTVMStr)])?;
+            ensure!(code == kTVMNDArrayHandle, "the graph has no input {name:?}");
+            inputs.push(array.v_handle.cast());
+        }
+        let output_count = api.call(method(c"get_num_outputs")?, &[])?.0.v_int64;
+        let executor =
+            Executor::Graph { run: method(c"run")?, get_output: method(c"get_output")?, output_count };
+        Ok(Loaded { api, inputs, executor })
+    }
+}
+
+impl Engine for Loaded {
+    fn run(&mut self, inputs: &[Tensor], visit: &mut dyn FnMut(&[f32])) -> Result<()> {
+        let api = self.api;
+        // SAFETY: the handles live as long as the process, TVM checks each copy's size, and each result
+        // is freed once.
+        unsafe {
+            for (&array, bytes) in self.inputs.iter().zip(inputs.iter().map(Tensor::as_bytes)) {
+                api.check(api.0.TVMArrayCopyFromBytes(array, bytes.as_ptr().cast_mut().cast(), bytes.len()))?;
+            }
+            match self.executor {
+                Executor::Vm { invoke, tuple_size, tuple_field } => {
+                    let result = api.call(invoke, &[text(c"main")])?;
+                    if result.1 != kTVMObjectHandle {
+                        return api.consume(result, visit);
+                    }
+                    for index in 0..api.call(tuple_size, &[result])?.0.v_int64 {
+                        api.consume(api.call(tuple_field, &[result, int(index)])?, visit)?;
+                    }
+                    api.check(api.0.TVMObjectFree(result.0.v_handle))
+                }
+                Executor::Graph { run, get_output, output_count } => {
+                    api.call(run, &[])?;
+                    (0..output_count)
+                        .try_for_each(|index| api.consume(api.call(get_output, &[int(index)])?, visit))
+                }
+            }
+        }
+    }
+}
