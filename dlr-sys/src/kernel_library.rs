@@ -117,6 +117,15 @@ impl KernelLibrary {
         Ok((loaded, file))
     }
 
+    /// What is in the slot for the callback `name`, if the kernels have one.
+    ///
+    /// # Safety
+    /// `F` must be an `Option` of that callback's type, and nothing may be writing the slot.
+    pub unsafe fn slot<F: Copy>(&self, name: &str) -> Option<F> {
+        // SAFETY: passed on to the caller.
+        unsafe { self.library.get::<*const F>(format!("__{name}")).ok().map(|slot| slot.read()) }
+    }
+
     /// Points the slots of LLVM kernels at each of `callbacks` that is set.
     ///
     /// # Safety

@@ -125,13 +125,16 @@ fn a_failed_run_leaves_the_model_usable(subject: Subject) {
     }
 }
 
-/// The kernel abandons a workspace, for which libdlr would abort when the worker ends.
+/// TVM's own pool now and then loses the failure. The kernel also abandons a workspace, for which
+/// libdlr would abort when the worker ends.
 fn a_workers_message_reaches_the_caller(subject: Subject) {
     dlr_testkit::in_own_process(&[("TVM_NUM_THREADS", "2")], || {
         let mut model = subject.load("worker_failure");
         model.input_mut::<f32>("x", &[16, 8]).unwrap()[127] = -1.0;
-        let error = expect_error(model.run(), ErrorKind::Execution, &["x must not be negative"]);
-        assert!(!error.to_string().contains('\n') && !error.to_string().contains(".cc"), "{error}");
+        for _ in 0..300 {
+            let error = expect_error(model.run(), ErrorKind::Execution, &["x must not be negative"]);
+            assert!(!error.to_string().contains('\n') && !error.to_string().contains(".cc"), "{error}");
+        }
         check_cases(&mut model, fixture("worker_failure"));
     });
 }

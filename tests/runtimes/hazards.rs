@@ -226,6 +226,15 @@ fn a_path_may_have_colons_and_extra_files(subject: Subject) {
     check_cases(&mut subject.try_load(folder).unwrap(), fixture("add"));
 }
 
+/// The devices of `main`'s parameters follow their names.
+#[test]
+fn libdlr_never_sees_a_parameter_on_an_unknown_device() {
+    let folder = Subject::Libdlr.folder("add");
+    let with_device = |device| [&b"b"[..], [2, device].map(i64::to_le_bytes).as_flattened()].concat();
+    patch(folder.path().join("code.ro"), &with_device(1), &with_device(77));
+    expect_error(Subject::Libdlr.try_load(folder), ErrorKind::Unsupported, &["device type 77"]);
+}
+
 /// Setting by name would fill the first twice, and run with the second unset.
 #[test]
 fn libdlr_never_sees_two_inputs_of_one_name() {

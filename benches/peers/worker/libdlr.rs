@@ -34,7 +34,7 @@ struct Loaded {
 // SAFETY: a model is tied to no thread.
 unsafe impl Send for Loaded {}
 
-/// By parts, because libdlr would take a folder's `labels.json` for a second graph.
+/// By parts, since other files in a folder can make libdlr refuse it.
 pub fn load(api: &'static LibDlr, model: &Path) -> Result<Box<dyn Engine>> {
     let roles = [
         (DLR_ELEM_TVM_LIB, "compiled.so"),

@@ -118,7 +118,7 @@ fn read_body(reader: &mut Reader, version: &str, layout: Layout) -> Result<Execu
     let (expected, found) = (constants.len(), used_devices.len());
     ensure!(expected == found, InvalidModel, "expected devices for {expected} constants, found {found}");
     let kernels = read_kernels(reader, layout)?;
-    let functions = reader.list(|reader| read_function(reader, layout))?;
+    let functions = reader.list(|reader| read_function(reader, layout, &mut used_devices))?;
     reader.finish()?;
 
     let functions = in_order_of(&globals, functions)?;
@@ -172,7 +172,7 @@ fn read_kernels(reader: &mut Reader, layout: Layout) -> Result<Vec<KernelInfo>> 
     Ok(kernels)
 }
 
-fn read_function(reader: &mut Reader, layout: Layout) -> Result<Function> {
+fn read_function(reader: &mut Reader, layout: Layout, used_devices: &mut Vec<i64>) -> Result<Function> {
     let items = reader.u64()?;
     ensure!(items == 3, InvalidModel, "expected 3 items in a function's header, found {items}");
     let name = reader.name()?;
@@ -180,7 +180,7 @@ fn read_function(reader: &mut Reader, layout: Layout) -> Result<Function> {
         let registers = read_decimal(reader, "the register count")?;
         let instructions = read_decimal(reader, "the instruction count")?;
         let params = reader.list(Reader::name)?;
-        let _param_devices = reader.list(Reader::i64)?;
+        used_devices.extend(reader.list(Reader::i64)?);
         let code = (0..instructions as usize).map(|position| {
             let decoded =
                 reader.list(Reader::i64).and_then(|words| Instruction::decode(&words, position, layout));

@@ -6,14 +6,13 @@ use std::ffi::{CString, c_int};
 use std::os::unix::ffi::OsStrExt;
 use std::ptr::{self, NonNull};
 
-use dlr_sys::KernelLibrary;
 use dlr_sys::abi::DLManagedTensor;
 use dlr_sys::libdlr::DLRModelHandle;
 
 use super::library::Dlr;
 use super::{files, refusals};
 use crate::error::{ensure, error};
-use crate::runtime::vendor::{self, Borrowed, Output};
+use crate::runtime::vendor::{self, Borrowed, Kernels, Output};
 use crate::{Allocator, Artifact, DType, Device, Error, ErrorKind, ModelKind, Result, TensorView};
 
 pub(super) struct DlrModel {
@@ -23,7 +22,7 @@ pub(super) struct DlrModel {
     is_on_host: bool,
     /// Those without an owner point into the model, so all go before any call that changes it.
     outputs: Vec<Output<Option<ManagedTensor>>>,
-    _kernels: KernelLibrary,
+    kernels: Kernels,
 }
 
 enum Backend {
@@ -77,17 +76,8 @@ impl DlrModel {
             Unsupported,
             "libdlr refused the model, and wrote its reason to standard error"
         );
-        if device == Device::Cpu {
-            vendor::replace_workspaces(&kernels);
-        }
-        Ok(Self {
-            dlr,
-            handle,
-            backend,
-            is_on_host: device == Device::Cpu,
-            outputs: Vec::new(),
-            _kernels: kernels,
-        })
+        let kernels = Kernels::new(kernels, device, dlr.last_error);
+        Ok(Self { dlr, handle, backend, is_on_host: device == Device::Cpu, outputs: Vec::new(), kernels })
     }
 
     /// `names` and `inputs` must cover all the model's inputs, and agree with what is declared.
@@ -99,8 +89,10 @@ impl DlrModel {
         // Treelite shares the rows out among threads, and cannot do that with none.
         let has_no_rows = matches!(self.backend, Backend::Treelite) && inputs[0].shape()[0] == 0;
         if !has_no_rows {
-            // SAFETY: every input is set, and a VM's result has as many fields as libdlr has room for.
-            self.dlr.check(unsafe { self.dlr.api.RunDLRModel(&mut self.handle) }, ErrorKind::Execution)?;
+            self.kernels.running(|| {
+                // SAFETY: every input is set, and a VM's result has as many fields as libdlr has room for.
+                self.dlr.check(unsafe { self.dlr.api.RunDLRModel(&mut self.handle) }, ErrorKind::Execution)
+            })?;
         }
         let count = match &self.backend {
             Backend::Vm { output_count } => *output_count,

@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::collections::{HashMap, HashSet};
-use std::ffi::{CStr, c_int};
+use std::ffi::{CStr, c_char, c_int};
 use std::ptr::{self, NonNull};
 use std::sync::Mutex;
 
@@ -25,6 +25,7 @@ const ALWAYS_PRESENT: [&str; 7] = [
 
 pub(super) struct Dlr {
     pub api: LibDlr,
+    pub last_error: unsafe extern "C" fn() -> *const c_char,
     pub library: VendorLibrary,
     pub has_naive_allocator: bool,
     /// What each device's first VM model chose. DLR's TVM ignores any later choice.
@@ -40,11 +41,13 @@ impl Dlr {
             // SAFETY: the library has DLR's functions, whose signatures no release has changed.
             let api = unsafe { LibDlr::from_library(handle) }
                 .map_err(|cause| Error::caused_by(ErrorKind::Library, cause))?;
+            let last_error =
+                *api.DLRGetLastError.as_ref().map_err(|cause| Error::new(ErrorKind::Library, cause))?;
             let prefixes = ["tvm.contrib.", "runtime.module.loadbinary_", "get_num_"];
             let names =
                 prefixes.into_iter().flat_map(|prefix| VendorLibrary::strings(image, prefix)).collect();
             let has_naive_allocator = VendorLibrary::strings(image, "DLR_RELAYVM_ALLOCATOR").next().is_some();
-            Ok(Self { api, library, has_naive_allocator, allocators: Mutex::default(), names })
+            Ok(Self { api, last_error, library, has_naive_allocator, allocators: Mutex::default(), names })
         })
     }
 

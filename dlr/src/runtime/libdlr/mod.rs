@@ -126,9 +126,7 @@ impl DlrSession {
 impl Session for DlrSession {
     fn run(&mut self, inputs: &[Input], oversight: Oversight) -> Result<usize> {
         vendor::check_oversight(NAME, &oversight)?;
-        self.model
-            .run(&self.input_names, &vendor::views(inputs)?)
-            .inspect_err(|_| vendor::release_workspaces())?;
+        self.model.run(&self.input_names, &vendor::views(inputs)?)?;
         Ok(self.model.outputs().len())
     }
 

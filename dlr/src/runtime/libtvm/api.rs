@@ -1,7 +1,7 @@
 //! A loaded `libtvm_runtime.so`, and an owner for each sort of handle that it gives out.
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::{self, NonNull};
 
 use dlr_sys::abi::*;
@@ -31,6 +31,10 @@ impl Tvm {
                 Ok(Self { api, library })
             },
         )
+    }
+
+    pub fn last_error(&self) -> unsafe extern "C" fn() -> *const c_char {
+        self.api.TVMGetLastError
     }
 
     /// The function of that name in TVM's registry, if this build has it.

@@ -10,11 +10,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use api::{Argument, Array, Tvm};
-use dlr_sys::KernelLibrary;
 use graph::GraphExecutor;
 use vm::Vm;
 
-use super::vendor::{self, LibraryFile, Output};
+use super::vendor::{self, Kernels, LibraryFile, Output};
 use super::{Engine, LoadOptions, Oversight, Runtime, Session};
 use crate::artifact::Program;
 use crate::error::ensure;
@@ -89,7 +88,7 @@ fn with_host<'a>(device: Device) -> impl Iterator<Item = [Argument<'a>; 2]> {
 struct TvmSession {
     outputs: Vec<Output<Array>>,
     executor: Executor,
-    _kernels: KernelLibrary,
+    kernels: Kernels,
     tvm: &'static Tvm,
     artifact: Artifact,
     device: Device,
@@ -109,9 +108,7 @@ impl TvmSession {
         let (mut staging, kernels) = tvm.library.stage_kernels(artifact)?;
         let library =
             tvm.load_module(&vendor::c_string(staging.path().join(vendor::KERNELS).as_os_str().as_bytes())?)?;
-        if device == Device::Cpu {
-            vendor::replace_workspaces(&kernels);
-        }
+        let kernels = Kernels::new(kernels, device, tvm.last_error());
         let executor = match &artifact.0.program {
             Program::Graph { weights, .. } => {
                 Executor::Graph(GraphExecutor::new(tvm, artifact, weights, &library, device)?)
@@ -121,7 +118,7 @@ impl TvmSession {
         Ok(Self {
             outputs: Vec::new(),
             executor,
-            _kernels: kernels,
+            kernels,
             tvm,
             artifact: artifact.clone(),
             device,
@@ -135,11 +132,10 @@ impl Session for TvmSession {
         vendor::check_oversight(NAME, &oversight)?;
         self.outputs.clear();
         let inputs = vendor::views(inputs)?;
-        let outcome = match &mut self.executor {
+        self.kernels.running(|| match &mut self.executor {
             Executor::Vm(vm) => vm.run(&inputs, &mut self.outputs),
             Executor::Graph(graph) => graph.run(&inputs, &mut self.outputs),
-        };
-        outcome.inspect_err(|_| vendor::release_workspaces())?;
+        })?;
         Ok(self.outputs.len())
     }
 
