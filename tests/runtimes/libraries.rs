@@ -97,6 +97,23 @@ fn loads_and_drops_leave_nothing_behind(subject: Subject) {
     });
 }
 
+/// TVM's library has the run path `$ORIGIN`, and is made to need a neighbour in place of libdl.
+#[test]
+fn a_runtimes_dependency_is_found_beside_the_original() {
+    let scratch = TempDir::new().unwrap();
+    let [path, neighbour, versions] =
+        ["runtime.so", "libzq.so.2", "versions"].map(|it| scratch.path().join(it));
+    fs::copy(Subject::Libtvm.library(), &path).unwrap();
+    patch(&path, b"\0libdl.so.2\0", b"\0libzq.so.2\0");
+    expect_error(Runtime::libtvm(&path), ErrorKind::Library, &["runtime.so", "libzq.so.2"]);
+
+    fs::write(&versions, "GLIBC_2.2.5 {};").unwrap();
+    let script = format!("-Wl,--version-script={}", versions.display());
+    link_c("int unused;", &neighbour, &[&"-Wl,-soname,libzq.so.2,--no-as-needed", &script, &"-ldl"]);
+    let builder = dlr::Model::builder().runtime(Runtime::libtvm(&path).unwrap());
+    check_cases(&mut builder.load(&Artifact::open(fixture("add")).unwrap()).unwrap(), fixture("add"));
+}
+
 #[test]
 fn a_bundled_libdlr_is_taken_from_a_folder_or_an_archive() {
     let (folder, scratch) = (Subject::Libdlr.folder("add"), TempDir::new().unwrap());

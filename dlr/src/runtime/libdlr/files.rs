@@ -31,7 +31,10 @@ pub(super) fn stage(
         model["Outputs"] = (0..output_count).map(output).collect();
         model["RelayVMAllocator"] = allocator.unwrap_or_default().to_string().into();
     } else if artifact.kind() == ModelKind::Graph {
-        staging.add("compiled_model.json", [vendor::graph_text(artifact)?.as_bytes()])?;
+        staging.add(
+            "compiled_model.json",
+            [vendor::graph_text(artifact).map_err(io::Error::other)?.as_bytes()],
+        )?;
         // The magic, a reserved word, no names and no tensors.
         let no_weights = [params::MAGIC, 0, 0, 0].map(u64::to_le_bytes);
         match &artifact.0.files.params {
