@@ -60,7 +60,7 @@ fn a_failure_leaves_the_old_case_and_nothing_else() {
 fn a_case_name_is_never_a_path() {
     let scratch = model_without_cases();
     for name in ["", "..", "../out", "a/b", ".hidden", "two\nlines"] {
-        scratch.dlr_with(RECORD, &[name]).is_bad_usage();
+        scratch.dlr_with(RECORD, &[name]).fails_as_bad_usage();
     }
 }
 

@@ -27,7 +27,7 @@ fn bad_usage_exits_with_2() {
         "check results.jsonl",
         "completions cmd",
     ] {
-        Scratch::new().dlr(line).is_bad_usage();
+        Scratch::new().dlr(line).fails_as_bad_usage();
     }
 }
 

@@ -138,7 +138,7 @@ impl Finished {
     }
 
     #[track_caller]
-    pub fn is_bad_usage(self) {
+    pub fn fails_as_bad_usage(self) {
         assert_eq!((self.status, self.stdout.as_str()), (Some(2), ""), "{self:#?}");
     }
 }
