@@ -42,7 +42,7 @@ impl Buffer {
             match len {
                 0 => Some(Self { start: EMPTY, len, pages: None }),
                 // SAFETY: the size is not zero.
-                ..MAPPED_FROM => NonNull::new(unsafe { alloc::alloc_zeroed(layout(len)) })
+                1..MAPPED_FROM => NonNull::new(unsafe { alloc::alloc_zeroed(layout(len)) })
                     .map(|start| Self { start, len, pages: None }),
                 _ => Pages::new(len).map(|pages| Self { start: pages.start(), len, pages: Some(pages) }),
             };

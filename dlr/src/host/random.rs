@@ -10,7 +10,8 @@ use crate::{DType, Result};
 
 pub(super) fn uniform(_: &Scope, arguments: Arguments) -> Result<()> {
     let (low, high) = (arguments.float(0)? as f32, arguments.float(1)? as f32);
-    ensure!(low < high, Execution, "expected low to be below high, found {low} and {high}");
+    let is_range = low < high;
+    ensure!(is_range, Execution, "expected low to be below high, found {low} and {high}");
     // Rounding could otherwise reach `high` itself.
     let width = f64::from(high) - f64::from(low);
     fill_floats(arguments, || ((f64::from(low) + fastrand::f64() * width) as f32).min(high.next_down()))
@@ -18,7 +19,8 @@ pub(super) fn uniform(_: &Scope, arguments: Arguments) -> Result<()> {
 
 pub(super) fn normal(_: &Scope, arguments: Arguments) -> Result<()> {
     let (mean, deviation) = (arguments.float(0)?, arguments.float(1)?);
-    ensure!(deviation > 0.0, Execution, "expected a positive deviation, found {deviation}");
+    let is_positive = deviation > 0.0;
+    ensure!(is_positive, Execution, "expected a positive deviation, found {deviation}");
     // The Box-Muller transform.
     let standard = || (-2.0 * (1.0 - fastrand::f64()).ln()).sqrt() * (TAU * fastrand::f64()).cos();
     fill_floats(arguments, || (mean + deviation * standard()) as f32)
