@@ -36,8 +36,10 @@ fn refusal(subject: Subject, name: &str) -> Option<&'static str> {
     }
 }
 
+/// `dtypes` has its own test among the hazards, out of valgrind's way. Its int8 kernel loads a whole
+/// word for a one-byte constant, and memcheck cannot see that the other bytes are masked off.
 fn every_fixture_gives_tvms_results_or_is_refused(subject: Subject) {
-    for name in fixture_names() {
+    for name in fixture_names().into_iter().filter(|name| name != "dtypes") {
         eprintln!("{name}");
         let artifact = Artifact::open(subject.folder(&name)).unwrap();
         let loaded = subject.builder().load(&artifact);
