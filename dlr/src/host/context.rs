@@ -182,6 +182,7 @@ impl<'a> Scope<'a> {
         lock(&self.failure.0).get_or_insert(error);
     }
 
+    #[inline]
     pub fn lend(&self, len: usize) -> Result<*mut u8> {
         let Workspaces { pool, lent, tables } = &mut **self.memory.borrow_mut();
         tables.reserve(lent, 1)?;
@@ -190,12 +191,13 @@ impl<'a> Scope<'a> {
         Ok(block.start)
     }
 
+    #[inline]
     pub fn take_back(&self, start: *mut u8) -> Result<()> {
         let Workspaces { pool, lent, .. } = &mut **self.memory.borrow_mut();
         let index = lent.iter().rposition(|block| block.start == start);
-        pool.free(
-            lent.remove(index.ok_or_else(|| error!(Execution, "it freed a workspace that it did not hold"))?),
-        );
+        pool.free(lent.swap_remove(
+            index.ok_or_else(|| error!(Execution, "it freed a workspace that it did not hold"))?,
+        ));
         Ok(())
     }
 

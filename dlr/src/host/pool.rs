@@ -121,6 +121,7 @@ impl Pool {
     }
 
     /// Allocates without the lists of small blocks, whose first use would itself allocate.
+    #[inline]
     pub fn allocate_span(&mut self, len: usize) -> Result<Block> {
         let too_large = || error!(OutOfMemory, "cannot allocate {len} bytes");
         // TVM's scans write their first element even when there is none.
@@ -143,11 +144,13 @@ impl Pool {
     }
 
     /// Makes room to keep track of that many spans at once.
+    #[inline]
     pub fn reserve(&mut self, spans: usize) -> Result<()> {
         let more = spans.saturating_sub(self.plan.holes.len());
         self.tables.reserve(&mut self.plan.holes, more)
     }
 
+    #[inline(never)]
     fn allocate_separately(&mut self, offset: usize, len: usize) -> Result<Block> {
         if self.free_slots.is_empty() {
             let slot =
@@ -228,6 +231,7 @@ struct Plan {
 }
 
 impl Plan {
+    #[inline]
     fn take(&mut self, len: usize) -> Option<usize> {
         let fitting = self.holes.iter().enumerate().filter(|(_, hole)| hole.len() >= len);
         let offset = match fitting.min_by_key(|(_, hole)| hole.len()) {
@@ -246,8 +250,14 @@ impl Plan {
         Some(offset)
     }
 
+    #[inline]
     fn give_back(&mut self, mut span: Range<usize>) {
         self.spans -= 1;
+        // Workspaces in a kernel's loops come and go at the top.
+        if span.end == self.top && self.holes.last().is_none_or(|hole| hole.end < span.start) {
+            self.top = span.start;
+            return;
+        }
         let mut index = self.holes.partition_point(|hole| hole.start < span.start);
         if self.holes.get(index).is_some_and(|next| next.start == span.end) {
             span.end = self.holes.remove(index).end;

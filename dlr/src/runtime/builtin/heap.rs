@@ -10,10 +10,11 @@ use std::{ptr, slice};
 use dlr_sys::abi::{DLDevice, DLTensor, kDLCPU};
 
 use super::module::FixedTensor;
+use super::program::Cell;
 use super::scalars::Dims;
 use crate::error::{bail, ensure, error};
 use crate::format::RawType;
-use crate::host::{Block, Budget, Charge, EMPTY, Pool};
+use crate::host::{ALIGNMENT, Block, Budget, Buffer, Charge, EMPTY, Pool};
 use crate::{DType, Error, Result, TensorView};
 
 /// What every version of TVM's planner aligns offsets to.
@@ -145,25 +146,46 @@ pub(super) struct Heap {
     /// Objects from this on have not been used since the last reset.
     untouched: u32,
     free: Id,
+    /// The memory of the program's cells, each aligned for kernels.
+    cells: Buffer,
     tables: Charge,
 }
 
 impl Heap {
     /// # Safety
     /// The data of `fixed` must stay valid and unchanged while the heap lives.
-    pub unsafe fn new(fixed: &[FixedTensor], budget: &Arc<Budget>) -> Result<Self> {
+    pub unsafe fn new(fixed: &[FixedTensor], cells: &[Cell], budget: &Arc<Budget>) -> Result<Self> {
         // These few belong to the loaded program, like the weights, and not to the working memory.
         let tables = Charge::new(&Budget::new(None));
-        let mut heap = Self {
-            objects: vec![Object::blank()],
-            first_counted: 0,
-            untouched: 1,
-            free: Id::NOTHING,
-            tables,
-        };
+        let mut memory = Buffer::zeroed(cells.len().saturating_mul(ALIGNMENT))?;
+        for (bytes, cell) in memory.chunks_mut(ALIGNMENT).zip(cells) {
+            if let Cell::Integer(value) = cell {
+                bytes[..8].copy_from_slice(&value.to_ne_bytes());
+            }
+        }
+        let (objects, free) = (vec![Object::blank()], Id::NOTHING);
+        let mut heap = Self { objects, first_counted: 0, untouched: 1, free, cells: memory, tables };
         for FixedTensor { dtype, shape, data } in fixed {
             let id = heap.create(Kind::Tensor, Owner::Module, data.cast::<u8>().cast_mut(), data.len())?;
             heap.describe(id, *dtype, shape.iter().copied())?;
+        }
+        for (index, cell) in cells.iter().enumerate() {
+            let (owner, shape) = match cell {
+                Cell::Integer(_) => (Owner::Module, &[1][..]),
+                Cell::Scratch(shape) => (Owner::Run, &shape[..]),
+            };
+            let dtype = DType::I64.raw();
+            let len = dtype
+                .byte_count(shape.iter().copied())
+                .filter(|&len| len <= ALIGNMENT)
+                .expect("lowering checked it");
+            let id = heap.create(
+                Kind::Tensor,
+                owner,
+                heap.cells.start().as_ptr().wrapping_add(index * ALIGNMENT),
+                len,
+            )?;
+            heap.describe(id, dtype, shape.iter().copied())?;
         }
         heap.objects.shrink_to_fit();
         Ok(Self { first_counted: heap.untouched, tables: Charge::new(budget), ..heap })
@@ -201,7 +223,7 @@ impl Heap {
         id
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn release(&mut self, id: Id, pool: &mut Pool) {
         if self.was_last_reference(id) {
             self.destroy(id, pool);
@@ -233,7 +255,7 @@ impl Heap {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn retire(&mut self, mut id: Id, pending: &mut Id, pool: &mut Pool) {
         loop {
             let object = &mut self.objects[id.0 as usize];
@@ -249,7 +271,7 @@ impl Heap {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn create(&mut self, kind: Kind, owner: Owner, data: *mut u8, len: usize) -> Result<Id> {
         let id = match self.free {
             Id::NOTHING => {
@@ -277,7 +299,7 @@ impl Heap {
         self.tables.push(&mut self.objects, Object::blank())
     }
 
-    #[inline]
+    #[inline(always)]
     fn describe(&mut self, id: Id, dtype: RawType, dims: impl ExactSizeIterator<Item = i64>) -> Result<Id> {
         let object = &mut self.objects[id.0 as usize];
         object.shape.clear();
@@ -297,7 +319,7 @@ impl Heap {
         self.describe(id, tensor.dtype().raw(), tensor.shape().iter().map(|&dim| dim as i64))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn storage(&mut self, len: usize, pool: &mut Pool) -> Result<Id> {
         let block = pool.allocate(len)?;
         let id = self.create(Kind::Storage, Owner::Run, block.start, len)?;
@@ -306,7 +328,7 @@ impl Heap {
     }
 
     /// `len` must be the size of such a tensor.
-    #[inline]
+    #[inline(always)]
     pub fn tensor(&mut self, dtype: RawType, shape: &[i64], len: usize, pool: &mut Pool) -> Result<Id> {
         let id = self.storage(len, pool)?;
         self.objects[id.0 as usize].kind = Kind::Tensor;

@@ -1,47 +1,57 @@
 //! From verified bytecode to the machine's program.
 //!
-//! Constants become operands, a storage with a single tensor merges with it, tail calls are marked,
-//! and each register is released after its last use. That last makes `KillRegister` needless, so old
-//! layouts use as little memory as new ones.
+//! Constants and the shapes that `main` works out become operands, a storage with a single tensor
+//! merges with it, tail calls are marked, and each register is released after its last use. That last
+//! makes `KillRegister` needless, so old layouts use as little memory as new ones.
 #![forbid(unsafe_code)]
 
 use std::collections::HashMap;
 
-use super::program::{Callee, Op, Operand, Program, Routine, Shape, Size, Slot};
+use super::program::{Callee, Cell, Op, Operand, Program, Routine, Shape, Size, Slot};
+use crate::DType;
 use crate::format::bytecode::{Instruction, Register, StorageSize};
 use crate::format::executable::Function;
+use crate::host::ALIGNMENT;
 
 /// How far to look for the `Ret` after a call. Each level of nested branches adds a few steps.
 const LONGEST_TAIL: usize = 1024;
 
 /// `scalars` has an item for each constant: its value, if it is a single integer.
 pub(super) fn lower(functions: &[Function], main: usize, scalars: Vec<Option<i64>>) -> Program {
-    let mut program =
-        Program { code: Vec::new(), functions: Vec::new(), main: main as u32, integers: Vec::new() };
-    let mut fixed = FixedValues { scalars, integers: HashMap::new() };
-    let constants = fixed.scalars.len();
-    for function in functions {
-        let entry = program.code.len();
+    let (mut code, mut routines) = (Vec::new(), Vec::new());
+    let mut fixed = FixedValues { scalars, integers: HashMap::new(), cells: Vec::new() };
+    let main_is_called = functions.iter().flat_map(|function| &function.code).any(|instruction| {
+        matches!(*instruction, Instruction::Invoke { function, .. } | Instruction::AllocClosure { function, .. } if function as usize == main)
+    });
+    for (index, function) in functions.iter().enumerate() {
+        let entry = code.len();
         let mut lowering = Lowering::new(function, &mut fixed);
-        lowering.append_to(&mut program.code);
+        lowering.append_to(&mut code, index == main && !main_is_called);
         let (name, params) = (function.name.clone(), function.params.len());
-        program.functions.push(Routine { name, entry, params, slots: lowering.slots.len() });
+        routines.push(Routine { name, entry, params, slots: lowering.slots.len() });
     }
-    program.integers = fixed.scalars[constants..].iter().flatten().copied().collect();
-    program
+    Program { code, functions: routines, main: main as u32, cells: fixed.cells }
 }
 
 struct FixedValues {
     scalars: Vec<Option<i64>>,
     integers: HashMap<i64, u32>,
+    cells: Vec<Cell>,
 }
 
 impl FixedValues {
+    fn add_scratch(&mut self, shape: &[i64]) -> u32 {
+        self.cells.push(Cell::Scratch(shape.to_vec()));
+        self.scalars.push(None);
+        self.scalars.len() as u32 - 1
+    }
+
     /// The value that `instruction` loads, if it is one that never changes.
     fn loaded_by(&mut self, instruction: &Instruction) -> Option<u32> {
         match *instruction {
             Instruction::LoadConst { constant, .. } => Some(constant),
             Instruction::LoadConsti { value, .. } => Some(*self.integers.entry(value).or_insert_with(|| {
+                self.cells.push(Cell::Integer(value));
                 self.scalars.push(Some(value));
                 self.scalars.len() as u32 - 1
             })),
@@ -63,6 +73,7 @@ struct Lowering<'a> {
     fixed: &'a mut FixedValues,
     usage: HashMap<Register, Usage>,
     slots: HashMap<Register, Slot>,
+    scratch: HashMap<Register, u32>,
 }
 
 impl<'a> Lowering<'a> {
@@ -81,15 +92,24 @@ impl<'a> Lowering<'a> {
                     (usage.writes + 1, Some(position), position);
             }
         }
-        Self { code: &function.code, fixed, usage, slots: params.map(|param| (param, param)).collect() }
+        Self {
+            code: &function.code,
+            fixed,
+            usage,
+            slots: params.map(|param| (param, param)).collect(),
+            scratch: HashMap::new(),
+        }
     }
 
-    fn append_to(&mut self, ops: &mut Vec<Op>) {
+    fn append_to(&mut self, ops: &mut Vec<Op>, is_entered_once: bool) {
         let code = self.code;
         let merged: HashMap<_, _> =
             code.iter().filter_map(|instruction| self.sole_storage(instruction)).collect();
         // The compiler never jumps back. Where a file does, a register may be read again after all.
         let runs_forward = (0..code.len()).all(|at| code[at].successors(at).all(|next| next > at));
+        if is_entered_once && runs_forward {
+            self.assign_scratch(&merged);
+        }
         let (entry, mut starts) = (ops.len(), Vec::new());
         for (position, instruction) in code.iter().enumerate() {
             starts.push(ops.len());
@@ -121,6 +141,19 @@ impl<'a> Lowering<'a> {
         }
     }
 
+    /// Where no instruction runs twice, each shape or size can have a place of its own.
+    fn assign_scratch(&mut self, merged: &HashMap<Register, usize>) {
+        for instruction in self.code {
+            if let &Instruction::AllocTensor { storage, dtype, ref shape, dst, .. } = instruction
+                && dtype == DType::I64.raw()
+                && merged.get(&storage).is_some_and(|&bytes| bytes <= ALIGNMENT)
+                && self.definition(dst).is_some()
+            {
+                self.scratch.insert(dst, self.fixed.add_scratch(shape));
+            }
+        }
+    }
+
     /// The instruction that gives `register` its value, if there is only one.
     fn definition(&self, register: Register) -> Option<&'a Instruction> {
         let usage = &self.usage[&register];
@@ -128,7 +161,7 @@ impl<'a> Lowering<'a> {
     }
 
     fn fixed_value(&mut self, register: Register) -> Option<u32> {
-        self.fixed.loaded_by(self.definition(register)?)
+        self.scratch.get(&register).copied().or_else(|| self.fixed.loaded_by(self.definition(register)?))
     }
 
     fn fixed_size(&mut self, register: Register) -> Option<usize> {

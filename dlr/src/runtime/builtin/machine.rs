@@ -186,7 +186,7 @@ impl Machine<'_, '_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn store(&mut self, base: usize, slot: Slot, value: Id) {
         let old = std::mem::replace(&mut self.stack.registers[base + slot as usize], value);
         self.heap.release(old, self.context.pool());
@@ -258,7 +258,7 @@ impl Machine<'_, '_> {
         Ok(function.entry)
     }
 
-    #[inline]
+    #[inline(always)]
     fn call_kernel(&mut self, kernel: u32, run_started: Option<Instant>) -> Result<()> {
         let (function, name) = &self.module.kernels[kernel as usize];
         let timing = run_started

@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use dlr_sys::abi::{TVMValue, kTVMArgInt, kTVMNullptr};
 use dlr_sys::{Kernel, KernelLibrary};
-use zerocopy::IntoBytes;
 
 use super::program::Program;
 use super::scalars::first_integer;
@@ -16,20 +15,19 @@ use crate::artifact::{self, Weight};
 use crate::error::{bail, ensure, error};
 use crate::format::RawType;
 use crate::format::graph::{Argument, Entry};
-use crate::host::{self, ALIGNMENT, Buffer};
+use crate::host;
 use crate::runtime::requirements::LINKED_PARAMS;
-use crate::{Artifact, DType, Error, ErrorKind, Result};
+use crate::{Artifact, Error, ErrorKind, Result};
 
 pub(super) struct Module {
     pub program: Program,
     pub kernels: Vec<(Kernel, Arc<str>)>,
-    /// The program's fixed values. They point into the three owners below.
+    /// The program's constants. They point into the two owners below.
     pub fixed: Vec<FixedTensor>,
     pub weight_bytes: usize,
     pub uses_threads: bool,
     pub uses_barrier: bool,
     _weights: Vec<Weight>,
-    _integers: Buffer,
     _library: KernelLibrary,
 }
 
@@ -55,7 +53,7 @@ impl Module {
             artifact.kernels().iter().map(|kernel| Ok((resolve(kernel.name())?, kernel.name().into())));
         let kernels = kernels.collect::<Result<_>>()?;
 
-        let (program, mut fixed, weights) = match &artifact.0.program {
+        let (program, fixed, weights) = match &artifact.0.program {
             artifact::Program::Vm { executable, constants } => {
                 let weights: Vec<_> = constants.iter().flatten().cloned().collect();
                 ensure!(weights.len() == constants.len(), InvalidModel, "late-bound constants are missing");
@@ -87,18 +85,6 @@ impl Module {
             _ => bail!(Unsupported, "the built-in runtime runs only VM and graph models"),
         };
 
-        // These can be a kernel's arguments too, so each is aligned.
-        let mut integers = Buffer::zeroed(program.integers.len().saturating_mul(ALIGNMENT))?;
-        for (cell, value) in integers.chunks_mut(ALIGNMENT).zip(&program.integers) {
-            cell[..8].copy_from_slice(value.as_bytes());
-        }
-        let cells = integers.chunks(ALIGNMENT);
-        fixed.extend(cells.map(|cell| FixedTensor {
-            dtype: DType::I64.raw(),
-            shape: vec![1],
-            data: &cell[..8],
-        }));
-
         let uses = |callback| artifact.0.library.uses(callback);
         Ok(Self {
             program,
@@ -108,7 +94,6 @@ impl Module {
             uses_threads: uses("TVMBackendParallelLaunch") || uses("TVMFuncCall"),
             uses_barrier: uses("TVMBackendParallelBarrier"),
             _weights: weights,
-            _integers: integers,
             _library: library,
         })
     }

@@ -9,7 +9,7 @@ pub(super) type Slot = u32;
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Operand {
     Slot(Slot),
-    /// One of the program's fixed values: its constants, and then its integers.
+    /// One of the program's fixed values: its constants, and then its cells.
     Fixed(u32),
 }
 
@@ -19,8 +19,16 @@ pub(super) struct Program {
     pub code: Vec<Op>,
     pub functions: Vec<Routine>,
     pub main: u32,
-    /// The values of `LoadConsti`.
-    pub integers: Vec<i64>,
+    pub cells: Vec<Cell>,
+}
+
+/// A small `int64` tensor that is made once, at load, and not in each run.
+#[derive(Debug)]
+pub(super) enum Cell {
+    /// The value of a `LoadConsti`.
+    Integer(i64),
+    /// Room of that shape, for a shape or a size that a kernel works out.
+    Scratch(Vec<i64>),
 }
 
 #[derive(Debug)]

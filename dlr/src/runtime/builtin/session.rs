@@ -26,7 +26,7 @@ pub(super) struct VmSession {
     module: Arc<Module>,
 }
 
-// SAFETY: every pointer that is still followed after a run leads into `context` or `module`, which
+// SAFETY: every pointer that is still followed after a run leads into `heap`, `context` or `module`, which
 // move with the session. Through a shared reference, they are only read.
 unsafe impl Send for VmSession {}
 // SAFETY: as for `Send`.
@@ -41,7 +41,7 @@ impl VmSession {
     ) -> Result<Self> {
         Ok(Self {
             // SAFETY: the session keeps the module, which owns that data.
-            heap: unsafe { Heap::new(&module.fixed, budget)? },
+            heap: unsafe { Heap::new(&module.fixed, &module.program.cells, budget)? },
             stack: Stack::new(budget),
             results: Results::new(budget),
             context: Context::new(
