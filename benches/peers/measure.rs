@@ -18,7 +18,7 @@ pub struct Effort {
 }
 
 impl Effort {
-    pub const FULL: Self = Self { rounds: 12, seconds_per_round: 0.3, slow_frames: 10 };
+    pub const FULL: Self = Self { rounds: 20, seconds_per_round: 0.12, slow_frames: 10 };
     pub const QUICK: Self = Self { rounds: 1, seconds_per_round: 0.05, slow_frames: 2 };
 }
 
@@ -72,7 +72,8 @@ pub fn rows(comparison: &Comparison, effort: Effort) -> Result<Vec<Row>> {
     Ok(vec![row(table, label, Unit::Seconds, &figures, 0)])
 }
 
-/// For each peer, the median of each figure that `sample` gives. A different peer opens each round.
+/// For each peer, the geometric mean of each figure that `sample` gives. The ratio of two is then
+/// the mean of the rounds' own ratios, even if the machine's speed jumps. A different peer opens each round.
 fn in_rounds(
     peers: usize,
     rounds: usize,
@@ -84,12 +85,17 @@ fn in_rounds(
             samples[index].push(sample(index)?);
         }
     }
-    let medians = |rounds: &Vec<Vec<f64>>| {
-        (0..rounds[0].len())
-            .map(|column| median(rounds.iter().map(|round| round[column]).collect()))
-            .collect()
+    let means = |rounds: &Vec<Vec<f64>>| {
+        let mean = |column| {
+            rounds
+                .iter()
+                .map(|round: &Vec<f64>| round[column])
+                .product::<f64>()
+                .powf((rounds.len() as f64).recip())
+        };
+        (0..rounds[0].len()).map(mean).collect()
     };
-    Ok(samples.iter().map(medians).collect())
+    Ok(samples.iter().map(means).collect())
 }
 
 fn check_agreement(comparison: &Comparison, processes: &mut [Process]) -> Result<()> {

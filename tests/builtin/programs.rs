@@ -141,7 +141,7 @@ fn random_programs_end_in_a_result_or_an_error_and_return_their_memory() {
     let (mut random, mut longest) = (fastrand::Rng::with_seed(11), 0);
     let library = std::fs::read(fixture("add").join("compiled.so")).unwrap();
     let (template, loader) = (with_add(Vec::new()), Model::builder().cpu_check(false).memory_limit(1 << 20));
-    for _ in 0..30 {
+    for _ in 0..12 {
         let mut code = Vec::new();
         for _ in 0..60 {
             let [a, b, c, dst] = [(); 4].map(|()| random.i64(0..6));

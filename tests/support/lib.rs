@@ -24,3 +24,7 @@ pub fn expect_error<T: std::fmt::Debug>(
     }
     error
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;
