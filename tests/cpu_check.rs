@@ -1,39 +1,51 @@
-//! Kernels that need more than the CPU has. qemu-user plays the older CPUs.
+//! Kernels that need more than the CPU has.
 #![cfg(target_arch = "x86_64")]
-
-use std::fs;
 
 use dlr::{Artifact, ErrorKind, Model};
 use dlr_testkit::{check_cases, copy_of, expect_error, fixture, in_own_process, link_c};
 
-/// A library with `instruction` in a function that nothing calls, as one that dispatches by CPU has.
-fn expect_refusal_on(cpu: &str, instruction: &str, extension: &str) {
-    in_own_process(&[("DLR_TEST_RUNNER", &format!("qemu-x86_64 -cpu {cpu}"))], || {
-        check_cases(&mut Model::load(fixture("conv")).unwrap(), fixture("conv"));
+const AVX2: &str = "vpaddd %ymm0, %ymm1, %ymm2";
+const AVX512: &str = "vaddps %zmm0, %zmm1, %zmm2";
+const AVX512_ON_SHORT_VECTORS: &str = "vaddps %ymm16, %ymm1, %ymm2";
 
-        let folder = copy_of(fixture("add"));
-        let kernel = Artifact::open(&folder).unwrap().kernels()[0].name().to_owned();
-        let source =
-            format!("int {kernel}(void) {{ return 0; }} void fast(void) {{ __asm__(\"{instruction}\"); }}");
-        fs::remove_file(folder.path().join("compiled.so")).unwrap();
-        link_c(&source, &folder.path().join("compiled.so"), &[]);
-        let artifact = Artifact::open(&folder).unwrap();
-        expect_error(Model::builder().load(&artifact), ErrorKind::Unsupported, &[extension, "CPU check"]);
-        Model::builder().cpu_check(false).load(&artifact).unwrap();
+/// The library has `instruction` in a function that nothing calls, as one that dispatches by CPU has.
+fn expect_verdict(instruction: &str, extension: &str, is_present: bool) {
+    let folder = copy_of(fixture("add"));
+    let kernel = Artifact::open(&folder).unwrap().kernels()[0].name().to_owned();
+    let source =
+        format!("int {kernel}(void) {{ return 0; }} void fast(void) {{ __asm__(\"{instruction}\"); }}");
+    link_c(&source, &folder.path().join("compiled.so"), &[]);
+    let artifact = Artifact::open(&folder).unwrap();
+    let checked = Model::builder().load(&artifact);
+    if is_present {
+        checked.unwrap();
+    } else {
+        expect_error(checked, ErrorKind::Unsupported, &[extension, "CPU check"]);
+    }
+    Model::builder().cpu_check(false).load(&artifact).unwrap();
+}
+
+#[test]
+fn the_verdicts_follow_this_cpu() {
+    expect_verdict(AVX2, "AVX2", is_x86_feature_detected!("avx2"));
+    expect_verdict(AVX512, "AVX-512", is_x86_feature_detected!("avx512f"));
+}
+
+#[test]
+#[ignore = "needs qemu-x86_64; .ci/run includes it"]
+fn haswell_takes_avx2_and_no_avx512() {
+    in_own_process(&[("DLR_TEST_RUNNER", "qemu-x86_64 -cpu Haswell")], || {
+        expect_verdict(AVX2, "AVX2", true);
+        expect_verdict(AVX512, "AVX-512", false);
+        expect_verdict(AVX512_ON_SHORT_VECTORS, "AVX-512", false);
     });
 }
 
 #[test]
-fn avx512_is_refused_without_it() {
-    expect_refusal_on("Haswell", "vaddps %zmm0, %zmm1, %zmm2", "AVX-512");
-}
-
-#[test]
-fn avx512_on_short_vectors_is_refused_too() {
-    expect_refusal_on("Haswell", "vaddps %ymm16, %ymm1, %ymm2", "AVX-512");
-}
-
-#[test]
-fn avx2_is_refused_without_it() {
-    expect_refusal_on("SandyBridge", "vpaddd %ymm0, %ymm1, %ymm2", "AVX2");
+#[ignore = "needs qemu-x86_64; .ci/run includes it"]
+fn sandy_bridge_takes_baseline_kernels_and_no_avx2() {
+    in_own_process(&[("DLR_TEST_RUNNER", "qemu-x86_64 -cpu SandyBridge")], || {
+        check_cases(&mut Model::load(fixture("conv")).unwrap(), fixture("conv"));
+        expect_verdict(AVX2, "AVX2", false);
+    });
 }
