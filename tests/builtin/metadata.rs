@@ -19,7 +19,7 @@ fn with_input(dtype: &str, shape: &str) -> String {
 
 #[test]
 fn every_spelling_of_a_dynamic_dimension_means_the_same() {
-    for shape in ["[null, 16]", "[-1, 16]", "[\"?\", 16]", "[\"batch\", 16.0]"] {
+    for shape in ["[null, 16]", "[-1, 16]", "[\"?\", \"16\"]", "[\"batch\", 16.0]"] {
         let artifact = open(format!("\u{feff}{}", with_input("\"float32\"", shape))).unwrap();
         let input = &artifact.input_info()[0];
         assert_eq!((input.name(), input.dims().unwrap()), ("x", &[Dim::Dynamic, Dim::Fixed(16)][..]));

@@ -95,6 +95,14 @@ fn accelerators() {
     fs::write(folder.path().join("compiled.meta"), r#"{"Requirements": {"TargetDeviceType": "gpu"}}"#)
         .unwrap();
     expect_refusal(&folder, Unsupported, &["CUDA", "GPU", "libdlr"]);
+    let require = |name| {
+        let metadata = serde_json::json!({"Requirements": {"TargetDeviceType": name}});
+        fs::write(folder.path().join("compiled.meta"), metadata.to_string()).unwrap();
+    };
+    require("inferentia");
+    expect_refusal(&folder, Unsupported, &["TargetDeviceType", "\"inferentia\""]);
+    require("CPU");
+    Runtime::builtin().supports(&Artifact::open(&folder).unwrap()).unwrap();
 }
 
 #[test]

@@ -49,7 +49,8 @@ fn read_declared(tensor: Node) -> Result<Declared> {
     if !tensor.value.is_object() {
         return Err(tensor.expected("an object"));
     }
-    let name = tensor.key("name").optional(|name| name.text().map(String::from))?;
+    let name =
+        tensor.key("name").optional(|name| name.text().map(String::from))?.filter(|name| !name.is_empty());
     let dtype = tensor.key("dtype").optional(|dtype| {
         dtype.text()?.parse().map_err(|_| dtype.expected("a dtype such as \"float32\" or \"uint8\""))
     })?;
@@ -62,8 +63,9 @@ fn read_declared(tensor: Node) -> Result<Declared> {
 }
 
 fn read_dim(dim: Node) -> Result<Dim> {
-    // Tools that know only one number type write 224.0.
-    match dim.value.as_f64() {
+    // Some tools write 224.0, or "224".
+    let quoted = dim.value.as_str().and_then(|text| text.parse::<u32>().ok()).filter(|&size| size > 0);
+    match dim.value.as_f64().or(quoted.map(f64::from)) {
         None if dim.value.is_null() || dim.value.is_string() => Ok(Dim::Dynamic),
         Some(size) if size.fract() == 0.0 && size < 0.0 => Ok(Dim::Dynamic),
         Some(size) if size.fract() == 0.0 && size <= f64::from(u32::MAX) => Ok(Dim::Fixed(size as usize)),

@@ -51,7 +51,7 @@ pub(super) fn check_model(artifact: &Artifact) -> Result<()> {
         "the metadata has a DataTransform, which no runtime of dlr applies; encode the inputs yourself and remove \
          that key to use the raw tensors"
     );
-    Ok(())
+    declared_device(artifact).map(drop)
 }
 
 pub(super) fn check_weights(artifact: &Artifact) -> Result<()> {
@@ -111,15 +111,20 @@ pub(super) fn device_type(artifact: &Artifact) -> i64 {
         Some("opencl") => Some(kDLOpenCL),
         _ => None,
     };
-    // DLR's "extension device", for any name that it does not know.
-    const OTHER: i32 = 12;
-    let by_metadata = artifact.metadata_text("Requirements.TargetDeviceType").and_then(|name| match name {
-        "cpu" => None,
-        "gpu" => Some(kDLCUDA),
-        "opencl" => Some(kDLOpenCL),
-        _ => Some(OTHER),
-    });
+    let by_metadata = declared_device(artifact).ok().flatten().filter(|&device| device != kDLCPU);
     by_metadata.map(i64::from).or(by_program).unwrap_or(by_library.unwrap_or(kDLCPU).into())
+}
+
+/// Fails for a name that no [`Device`] answers to.
+fn declared_device(artifact: &Artifact) -> Result<Option<i32>> {
+    const KEY: &str = "Requirements.TargetDeviceType";
+    let Some(name) = artifact.metadata_text(KEY) else { return Ok(None) };
+    match &*name.trim().to_ascii_lowercase() {
+        "cpu" => Ok(Some(kDLCPU)),
+        "gpu" => Ok(Some(kDLCUDA)),
+        "opencl" => Ok(Some(kDLOpenCL)),
+        _ => bail!(Unsupported, "expected cpu, gpu or opencl as the metadata's {KEY}, found {name:?}"),
+    }
 }
 
 pub(super) fn check_device(artifact: &Artifact, device: Device) -> Result<()> {
