@@ -77,7 +77,8 @@ fn the_pool_is_bounded_by_the_largest_batch_and_goes_with_the_model() {
         // The input, and at most four intermediate results of 8 floats a row, in the old arena and the new.
         assert!(model.memory().unwrap().peak_bytes() < 20_000 * 4 * (16 + 2 * 4 * 8));
         drop(model);
-        assert!(process_status("RssAnon") <= before + NOISE);
+        let kept = process_status("RssAnon").saturating_sub(before);
+        assert!(kept <= NOISE, "{kept} KiB were kept");
     });
 }
 

@@ -15,7 +15,7 @@ use crate::error::error;
 pub(crate) const ALIGNMENT: usize = 128;
 
 /// From this size on memory comes from the kernel, because malloc may keep it after it is freed.
-const MAPPED_FROM: usize = 128 << 10;
+const MAPPED_FROM: usize = 16 << 10;
 
 /// Where every empty buffer points.
 pub(crate) const EMPTY: NonNull<u8> = {
