@@ -3,7 +3,7 @@
 binary() {
   cargo test --no-run 2>&1 | sed -n "s|.*Executable tests/$1/main.rs (\(.*\))|\1|p"
 }
-memcheck=(valgrind --quiet --error-exitcode=1 --fair-sched=yes --partial-loads-ok=yes)
+memcheck=(valgrind --quiet --error-exitcode=1 --fair-sched=yes --suppressions=.ci/valgrind.supp)
 
 # The tests that are left out only repeat a path many times.
 "${memcheck[@]}" --leak-check=full --errors-for-leak-kinds=definite --show-leak-kinds=definite \
