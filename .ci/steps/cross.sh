@@ -2,19 +2,25 @@
 
 source .ci/arm.sh
 
+python3 -m models build ssd_mobilenet_aarch64 ssd_mobilenet_armv7 &
+models=$!
+
 check() {
   local runner=$1
   shift
   (
     export PATH=$OLDEST_TOOLCHAIN/bin:$PATH CARGO_TARGET_DIR=target/cross CARGO_PROFILE_DEV_DEBUG=false
+    # Optimising would take longer than it saves. The command's own tests make Cargo build the
+    # command in the same pass; they cannot start it under qemu, so they are not run.
+    export CARGO_PROFILE_DEV_OPT_LEVEL=0
+    cargo test "$@" --no-run --lib --test builtin --test command
     DLR_TEST_RUNNER=$runner cargo test "$@" --lib --test builtin
-    cargo build "$@" --bin dlr
   )
 }
 check "$CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER" --target $AARCH64
 # conda-forge has no standard library for armv7, so it is built from its source.
 RUSTC_BOOTSTRAP=1 check "$CARGO_TARGET_ARMV7_UNKNOWN_LINUX_GNUEABIHF_RUNNER" --target $ARMV7 -Zbuild-std
 
-python3 -m models build ssd_mobilenet_aarch64 ssd_mobilenet_armv7
+wait $models
 $DLR_COMMAND_AARCH64 test target/models/ssd_mobilenet_aarch64 --filter chelsea
 $DLR_COMMAND_ARMV7 test target/models/ssd_mobilenet_armv7 --filter chelsea
