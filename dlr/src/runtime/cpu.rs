@@ -27,7 +27,6 @@ fn lacking() -> Vec<(CpuidFeature, &'static str)> {
         FMA: "FMA", "fma";
         F16C: "F16C", "f16c";
         BMI2: "BMI2", "bmi2";
-        AVX_VNNI: "AVX-VNNI", "avxvnni";
         AVX512F: "AVX-512 F", "avx512f";
         AVX512BW: "AVX-512 BW", "avx512bw";
         AVX512CD: "AVX-512 CD", "avx512cd";
