@@ -41,7 +41,8 @@ AARCH64 = Platform(
 ARMV7 = Platform(
     "armv7",
     "arm",
-    "armv7-linux-gnueabihf",
+    # Without a vendor LLVM misreads the triple, and calls libgcc in the wrong convention.
+    "armv7-unknown-linux-gnueabihf",
     "-mattr=+neon -mfloat-abi=hard",
     "arm-linux-gnueabihf-gcc",
 )

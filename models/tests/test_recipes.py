@@ -4,10 +4,12 @@ import json
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
+from onnx import TensorProto, helper, save
 
 from models.commands.compile import main
-from models.compiler.platforms import X86_64, Platform
+from models.compiler.platforms import ARMV7, X86_64, Platform
 from models.formats import executable
 from models.formats.cases import write_case
 from models.recipes.apply import tolerances_for
@@ -77,3 +79,19 @@ def test_graph_executor_with_a_fixed_dimension(tmp_path: Path) -> None:
     assert _declared(folder, "Inputs") == {"image": [3, 4, 8, 8]}
     assert (folder / "compiled_model.json").exists()
     _assert_accepted(folder)
+
+
+def test_armv7_gets_the_right_results_from_libgcc(tmp_path: Path) -> None:
+    """The processor cannot convert 64-bit integers, so this kernel calls a helper."""
+    graph = helper.make_graph(
+        [helper.make_node("Cast", ["ids"], ["floats"], to=TensorProto.FLOAT)],
+        "cast",
+        [helper.make_tensor_value_info("ids", TensorProto.INT64, [3])],
+        [helper.make_tensor_value_info("floats", TensorProto.FLOAT, [3])],
+    )
+    source = tmp_path / "cast.onnx"
+    save(
+        helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8), source
+    )
+    inputs = save_samples(tmp_path / "inputs", np.array([16, -3, 1 << 40], np.int64))
+    _assert_accepted(_compile(source, "armv7_fp32", "--inputs", inputs), ARMV7)

@@ -306,7 +306,7 @@ def test_rewriting_leaves_its_argument_and_other_targets_alone(net: Network) -> 
     for target in (
         "llvm -mcpu=x86-64",
         "llvm -mtriple=aarch64-linux-gnu -mattr=+neon",
-        "llvm -mtriple=armv7-linux-gnueabihf -mattr=+neon -mfloat-abi=hard",
+        "llvm -mtriple=armv7-unknown-linux-gnueabihf -mattr=+neon -mfloat-abi=hard",
         "c",
     ):
         assert schedules.rewrite(module, target) is module

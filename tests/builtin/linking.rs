@@ -100,11 +100,23 @@ fn a_system_library_registers_itself_and_uses_libm_without_linking_it() {
 }
 
 #[test]
-#[cfg(not(target_arch = "arm"))] // There libgcc links its own, and `dtypes` imports the rest.
+#[cfg(not(target_arch = "arm"))] // There libgcc links its own.
 fn old_float16_helpers_take_halves_in_integer_registers() {
     let source = r#"
         float __gnu_h2f_ieee(uint16_t);
         uint16_t __gnu_f2h_ieee(float);
         KERNEL { FLOATS(1)[0] = __gnu_h2f_ieee(__gnu_f2h_ieee(FLOATS(0)[0]) + 1); return 0; }"#;
     assert_eq!(answer(&mut Model::load(custom::model(source, 1)).unwrap(), 1.0).unwrap(), 1.0 + 1.0 / 1024.0);
+}
+
+#[test]
+#[cfg(target_arch = "arm")]
+fn the_float16_helper_that_libgcc_lacks_takes_its_double_in_integer_registers() {
+    let source = r#"
+        __attribute__((pcs("aapcs"))) uint16_t __truncdfhf2(double);
+        KERNEL { FLOATS(1)[0] = __truncdfhf2(FLOATS(0)[0]); return 0; }"#;
+    assert_eq!(
+        answer(&mut Model::load(custom::model(source, 1)).unwrap(), 1.5).unwrap(),
+        f32::from(0x3E00_u16)
+    );
 }

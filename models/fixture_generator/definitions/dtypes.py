@@ -18,8 +18,7 @@ def dtypes() -> Fixture:
     results["float16"] = inputs["float16"] + relay.cast(inputs["float64"], "float16")
     return Fixture(
         "dtypes",
-        "Doubles each input; negates the bool; adds `in_float64`, narrowed, to `in_float16`. "
-        "On `arm` it imports `__truncdfhf2` (soft-float calling convention), which libgcc lacks",
+        "Doubles each input; negates the bool; adds `in_float64`, narrowed, to `in_float16`",
         module_of(list(inputs.values()), *results.values()),
         [f"out_{dtype}" for dtype in _DTYPES],
         {"wide_values": [_values(dtype) for dtype in _DTYPES]},
