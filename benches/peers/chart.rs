@@ -50,12 +50,8 @@ pub fn svg(rows: &[Row]) -> String {
         }
         y += 8;
     }
-    body += &text(
-        MARGIN,
-        y + 8,
-        r##" fill="#57606a""##,
-        "Medians. Shorter is better, and each group has its own scale.",
-    );
+    body +=
+        &text(MARGIN, y + 8, r##" fill="#57606a""##, "Shorter is better, and each group has its own scale.");
     let height = y + 8 + MARGIN;
     format!(
         "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 {WIDTH} {height}\" width=\"{WIDTH}\" role=\"img\" \
