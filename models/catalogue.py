@@ -26,7 +26,7 @@ CATALOGUE = {
     "onnx_ssd_mobilenet": Entry("the object detector, as ONNX", "onnx_ssd", ("photos",)),
     "onnx_resnet18": Entry("the image classifier, as ONNX", "onnx_resnet18", ("photos",)),
     "onnx_minilm": Entry("the text encoder at 32 tokens, as ONNX", "onnx_minilm"),
-    "ssd_mobilenet": _compiled("the detector: VM, tuned schedules", "tuned", "ssd_mobilenet"),
+    "ssd_mobilenet": _compiled("the detector: VM, our schedules", "tuned", "ssd_mobilenet"),
     "ssd_mobilenet_default": _compiled(
         "the detector: VM, TVM's default schedules", "untuned", "ssd_mobilenet"
     ),
@@ -39,11 +39,11 @@ CATALOGUE = {
     "ssd_mobilenet_armv7": _compiled(
         "the detector for 32-bit ARM", "untuned", "ssd_mobilenet", back_end="armv7"
     ),
-    "resnet18": _compiled("the classifier: VM, tuned schedules", "tuned", "resnet18"),
+    "resnet18": _compiled("the classifier: VM, our schedules", "tuned", "resnet18"),
     "resnet18_graph": _compiled(
         "the classifier: graph executor, default schedules", "untuned", "resnet18", executor="graph"
     ),
-    "minilm": _compiled("the encoder: VM, tuned schedules", "tuned", "minilm"),
+    "minilm": _compiled("the encoder: VM, our schedules", "tuned", "minilm"),
     "minilm_default": _compiled("the encoder: VM, TVM's default schedules", "untuned", "minilm"),
     "minilm_g1": Entry("minilm_default in the layout that libdlr reads", "g1", ("minilm_default",)),
 }

@@ -22,7 +22,7 @@ pub struct LoadOptions {
     device: Device,
 
     /// How many threads compute [default: TVM_NUM_THREADS, OMP_NUM_THREADS, or every CPU]
-    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
+    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=1024))]
     threads: Option<usize>,
 
     /// Keep memory between runs, or allocate and free each buffer

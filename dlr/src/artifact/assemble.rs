@@ -24,7 +24,8 @@ pub(super) struct Sources {
     pub executable: Option<Contents>,
     pub graph: Option<Contents>,
     pub params: Option<Contents>,
-    pub params_in_folder: bool,
+    /// Whether the folder was given, so that a part which is not named here may be looked for in it.
+    pub is_whole_folder: bool,
     pub metadata: Option<Contents>,
     pub manifest: Option<Contents>,
 }
@@ -46,11 +47,11 @@ pub(crate) struct Files {
 impl Sources {
     pub fn new(path: PathBuf, library: Contents, folder: Folder) -> Self {
         let (executable, graph, params, metadata, manifest) = Default::default();
-        Self { path, library, folder, executable, graph, params, params_in_folder: false, metadata, manifest }
+        Self { path, library, folder, executable, graph, params, is_whole_folder: false, metadata, manifest }
     }
 
     pub fn assemble(self) -> Result<Artifact> {
-        let Self { path, library, folder, executable, graph, params, params_in_folder, metadata, manifest } =
+        let Self { path, library, folder, executable, graph, params, is_whole_folder, metadata, manifest } =
             self;
         if let (Some(executable), Some(graph)) = (&executable, &graph) {
             let both = list([&executable.path, &graph.path]);
@@ -68,7 +69,7 @@ impl Sources {
             manifest,
             folder,
         };
-        let mut assembly = Assembly { files, params, params_in_folder };
+        let mut assembly = Assembly { files, params, is_whole_folder };
         let program = assembly.program(&parsed, executable)?;
 
         let files = assembly.files;
@@ -90,7 +91,7 @@ impl Sources {
 struct Assembly {
     files: Files,
     params: Option<Contents>,
-    params_in_folder: bool,
+    is_whole_folder: bool,
 }
 
 impl Assembly {
@@ -142,7 +143,7 @@ impl Assembly {
     }
 
     fn load_params(&mut self) -> Result<HashMap<String, Weight>> {
-        if self.params_in_folder {
+        if self.is_whole_folder {
             self.params = discover::take_params(&mut self.files.folder)?;
         }
         let Some(file) = self.params.take() else { return Ok(HashMap::new()) };
@@ -173,11 +174,16 @@ impl Assembly {
                 Unsupported,
                 "{path} was compiled for TVM's AOT executor; compile it for the VM or the graph executor"
             ),
-            _ => error!(
+            _ if self.is_whole_folder => error!(
                 InvalidModel,
                 "{path} holds only kernels: expected a VM executable (code.ro) or a graph (compiled_model.json) \
-                 with it, found neither in {}; give the folder that holds them all",
+                 in its folder, found {}",
                 list(self.files.folder.names())
+            ),
+            _ => error!(
+                InvalidModel,
+                "{path} holds only kernels: give the folder that also has the model's VM executable (code.ro) \
+                 or graph, or name that part too"
             ),
         }
     }

@@ -87,7 +87,7 @@ pub(super) fn in_folder(mut folder: Folder) -> Result<Sources> {
     let (executable, graph) = (take(executable, BINARY_BYTES)?, take(graph, GRAPH_BYTES)?);
     let (metadata, manifest) = (take(metadata, METADATA_BYTES)?, read_manifest(&folder));
     let sources = Sources::new(folder.path.clone(), library, folder);
-    Ok(Sources { executable, graph, metadata, manifest, params_in_folder: true, ..sources })
+    Ok(Sources { executable, graph, metadata, manifest, is_whole_folder: true, ..sources })
 }
 
 /// The params file, which is looked for only when the model turns out to need one.
@@ -184,7 +184,8 @@ fn explain_no_library(folder: &Folder) -> Error {
 fn uncompiled(path: &Path) -> Error {
     error!(
         Unsupported,
-        "{} has not been compiled: compile it with Apache TVM 0.19 or earlier, or with SageMaker Neo",
+        "{} has not been compiled: compile it with Apache TVM 0.19 or earlier, or with SageMaker Neo; \
+         dlr's docs/guide.md shows how for ONNX",
         path.display()
     )
 }
