@@ -10,8 +10,6 @@ check() {
   shift
   (
     export PATH=$OLDEST_TOOLCHAIN/bin:$PATH CARGO_TARGET_DIR=target/cross CARGO_PROFILE_DEV_DEBUG=false
-    # Optimising anything but the library would take longer than it saves.
-    set -- "$@" --config profile.dev.opt-level=0 --config profile.dev.package.dlr.opt-level=1
     # The command's own tests make Cargo build it in the same pass. They cannot start it under qemu.
     cargo test "$@" --no-run --lib --test builtin --test command
     DLR_TEST_RUNNER=$runner cargo test "$@" --lib --test builtin

@@ -5,9 +5,9 @@ use half::f16;
 
 pub(super) fn helper(name: &str) -> Option<usize> {
     let function = match name {
-        "__gnu_h2f_ieee" => abi::widen as *const (),
-        "__gnu_f2h_ieee" => abi::narrow as *const (),
-        "__truncdfhf2" => abi::narrow_double as *const (),
+        "__gnu_h2f_ieee" | "__aeabi_h2f" => abi::widen as *const (),
+        "__gnu_f2h_ieee" | "__aeabi_f2h" => abi::narrow as *const (),
+        "__truncdfhf2" | "__aeabi_d2h" => abi::narrow_double as *const (),
         #[cfg(target_arch = "x86_64")]
         "__truncsfhf2" => abi::narrow as *const (),
         #[cfg(target_arch = "x86_64")]
