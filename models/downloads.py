@@ -13,6 +13,7 @@ from tqdm import tqdm
 
 from models import cache
 from models.errors import ToolError
+from models.no_telemetry import import_huggingface_hub
 from models.paths import DOWNLOADS
 from models.progress import say
 
@@ -45,9 +46,7 @@ def npm_tarball(package: str, version: str, sha256: str) -> Path:
 
 def hugging_face_file(repository: str, name: str, sha256: str) -> Path:
     def fetch(folder: Path) -> Path:
-        from huggingface_hub import hf_hub_download  # slow to import, and rarely needed
-
-        return Path(hf_hub_download(repository, name, local_dir=folder))
+        return Path(import_huggingface_hub().hf_hub_download(repository, name, local_dir=folder))
 
     return fetch_once(f"{name} of {repository} from Hugging Face", sha256, fetch)
 

@@ -4,22 +4,25 @@ import statistics
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import onnxruntime
 
 from models.formats.cases import Array
+from models.no_telemetry import import_onnxruntime
 
 Feed = dict[str, Array]
+Session = Any  # onnxruntime ships no type information
 
 
-def _load(model: Path, threads: int) -> onnxruntime.InferenceSession:
+def _load(model: Path, threads: int) -> Session:
+    onnxruntime = import_onnxruntime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     return onnxruntime.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
 
 
-def _feeds(session: onnxruntime.InferenceSession, folder: Path) -> list[Feed]:
+def _feeds(session: Session, folder: Path) -> list[Feed]:
     names = [value.name for value in session.get_inputs()]
     return [
         {name: np.load(case / f"input_{index}.npy") for index, name in enumerate(names)}
@@ -27,9 +30,7 @@ def _feeds(session: onnxruntime.InferenceSession, folder: Path) -> list[Feed]:
     ]
 
 
-def _median_seconds(
-    session: onnxruntime.InferenceSession, feeds: list[Feed], duration: float
-) -> float:
+def _median_seconds(session: Session, feeds: list[Feed], duration: float) -> float:
     def time_both() -> float:
         start = time.perf_counter()
         for feed in feeds:

@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
-import huggingface_hub
 import onnx
 from onnx import external_data_helper
 
 from models.errors import ToolError
+from models.no_telemetry import import_huggingface_hub
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _USUAL_NAMES = ("model.onnx", "onnx/model.onnx")
@@ -67,6 +67,7 @@ def _choose(source: str, names: Sequence[str], member: str | None) -> str:
 
 
 def _download(repository: str, member: str | None) -> Path:
+    huggingface_hub = import_huggingface_hub()
     try:
         names = huggingface_hub.list_repo_files(repository)
         chosen = _choose(repository, names, member)

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 
 import onnx
-import onnxruntime
 
 from models.formats.cases import Array
+from models.no_telemetry import import_onnxruntime
 
 
 def load_on_onnxruntime(model: onnx.ModelProto) -> Callable[..., list[Array]]:
     """A function from the model's inputs, in order, to its outputs."""
-    session = onnxruntime.InferenceSession(
+    session = import_onnxruntime().InferenceSession(
         model.SerializeToString(), providers=["CPUExecutionProvider"]
     )
     names = [value.name for value in session.get_inputs()]

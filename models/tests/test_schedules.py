@@ -10,7 +10,6 @@ from unittest import mock
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 import tvm
 from numpy.typing import NDArray
@@ -20,6 +19,7 @@ from tvm.contrib import graph_executor
 from tvm.runtime.vm import VirtualMachine
 
 from models import schedules
+from models.no_telemetry import import_onnxruntime
 
 TARGET = "llvm -mtriple=x86_64-linux-gnu -mcpu=x86-64-v3"
 Array = NDArray[Any]
@@ -100,7 +100,7 @@ class Network:
         return relay.frontend.from_onnx(self.model(outputs), shapes, freeze_params=True)[0]
 
     def expected(self, outputs: Sequence[str]) -> list[Array]:
-        session = onnxruntime.InferenceSession(self.model(outputs).SerializeToString())
+        session = import_onnxruntime().InferenceSession(self.model(outputs).SerializeToString())
         return list(session.run(None, self.inputs))
 
     def check(self, *outputs: str, **shapes: Sequence[object]) -> set[str]:
