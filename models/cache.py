@@ -42,7 +42,8 @@ def ensure(folder: Path, key: str, fill: Callable[[Path], None]) -> None:
     with locked(folder):
         if is_current(folder, key):
             return
-        fresh, stale = (folder.with_name(f".{folder.name}.{end}") for end in ("new", "old"))
+        fresh = folder.with_name(f".{folder.name}.new")
+        stale = folder.with_name(f".{folder.name}.old")
         _remove(fresh, stale)  # left behind if a build was killed
         fresh.mkdir()
         try:

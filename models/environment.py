@@ -54,7 +54,8 @@ def _is_usable(key: str) -> bool:
 
 def _install() -> None:
     prerequisites.require_supported_host()
-    python, cc = prerequisites.find_python(), prerequisites.find_c_compiler("cc")
+    python = prerequisites.find_python()
+    cc = prerequisites.find_c_compiler("cc")
     shutil.rmtree(ENVIRONMENT, ignore_errors=True)
     with step(f"installing the compiler into {ENVIRONMENT} (about 1 GB, once)"):
         _run(

@@ -73,7 +73,8 @@ def _run(arguments: argparse.Namespace) -> None:
 
 
 def _compile(source: Path, recipe: Recipe, arguments: argparse.Namespace, folder: Path) -> None:
-    model, executor = load_onnx(source), Executor(arguments.executor)
+    model = load_onnx(source)
+    executor = Executor(arguments.executor)
     try:
         fix_dimensions(model, dict(arguments.dim))
         if executor == Executor.GRAPH and (dynamic := open_dimensions(model)):

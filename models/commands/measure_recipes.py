@@ -31,7 +31,8 @@ def _main() -> None:
 def _logits(recipe: Recipe, source: Path) -> Array:
     dlr = dlr_command(recipe.platform)
     with tempfile.TemporaryDirectory() as scratch:
-        model, outputs = f"{scratch}/model", f"{scratch}/outputs"
+        model = f"{scratch}/model"
+        outputs = f"{scratch}/outputs"
         build = [sys.executable, "-m", "models.commands.compile", str(source), "-o", model]
         if recipe.precision == Precision.INT8:  # not on the photo that is measured
             build += ["--calibration", str(source / "cases/coffee")]

@@ -8,7 +8,9 @@ from importlib.resources import files
 from models.compiler.platforms import Platform
 from models.formats.cases import Array
 
-_OPAQUE_POINTER, _NULL = 3, 4  # TVM's type codes
+# TVM's type codes.
+_OPAQUE_POINTER = 3
+_NULL = 4
 
 
 def lookup_assembly(graph_json: str, weights: Mapping[str, Array], platform: Platform) -> str:
@@ -25,7 +27,9 @@ def lookup_assembly(graph_json: str, weights: Mapping[str, Array], platform: Pla
 
 
 def _llvm_ir(by_storage: Mapping[int, bytes]) -> str:
-    constants, selections, pointer = [], [], "null"
+    constants = []
+    selections = []
+    pointer = "null"
     for storage, data in by_storage.items():
         escaped = "".join(f"\\{byte:02X}" for byte in data)
         constants.append(

@@ -14,7 +14,9 @@ class Reader:
     """A cursor over the bytes of the file called `name`."""
 
     def __init__(self, data: bytes, name: str) -> None:
-        self._data, self._name, self._position = data, name, 0
+        self._data = data
+        self._name = name
+        self._position = 0
 
     def error(self, expected: str, found: object) -> ToolError:
         return ToolError(f"{self._name}: expected {expected} at {self._position}, found {found}")

@@ -7,7 +7,8 @@ from models.formats.encoding import Reader, blob, u64
 
 MAGIC = u64(0xD225DE2F4214151D)
 CPU = 1
-INLINE_CONSTANT, LATE_BOUND_CONSTANT = 0, 1
+INLINE_CONSTANT = 0
+LATE_BOUND_CONSTANT = 1
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,9 @@ def parse(data: bytes, name: str = "code.ro") -> Executable:
 def _constant(reader: Reader) -> Constant | str:
     if reader.i32() == LATE_BOUND_CONSTANT:
         return reader.text()
-    before_rank, rank, dtype = reader.take(24), reader.take(4), reader.take(4)
+    before_rank = reader.take(24)
+    rank = reader.take(4)
+    dtype = reader.take(4)
     shape = reader.take(8 * int.from_bytes(rank, "little"))
     return Constant(before_rank + rank + dtype + shape, reader.blob())
 

@@ -99,7 +99,9 @@ def _function(function: Function, layout: Layout) -> bytes:
 
 def _lowered(instruction: Instruction, layout: Layout, spare_register: int) -> list[Instruction]:
     """The instructions of an older layout that do what one of G6 does."""
-    opcode, fields, device = instruction.opcode, instruction.fields, _device(layout)
+    opcode = instruction.opcode
+    fields = instruction.fields
+    device = _device(layout)
     if opcode == Opcode.KILL_REGISTER and layout < Layout.G5:
         return []
     if opcode == Opcode.LOAD_CONST:

@@ -21,7 +21,8 @@ def _merged(function: Function, constants: list[Constant | str]) -> Function:
     groups = [[] if step.opcode == Opcode.KILL_REGISTER else [step] for step in function.code]
     places: dict[int, tuple[int, int]] = {}  # old storage register -> (shared register, offset)
     for block in _fixed_allocations_by_block(function, constants):
-        first, total = min(block), 0
+        first = min(block)
+        total = 0
         shared = function.code[first].fields[7]
         for position, size in block.items():
             places[function.code[position].fields[7]] = shared, total

@@ -7,7 +7,8 @@ import onnx
 from numpy.typing import ArrayLike
 from onnx import helper, numpy_helper
 
-_OPSET, _IR_VERSION = 13, 8
+_OPSET = 13
+_IR_VERSION = 8
 
 
 class GraphBuilder:

@@ -18,7 +18,8 @@ class LayerTranslator:
     def __init__(
         self, source: TfjsGraph, builder: GraphBuilder, first_node: str, image: FeatureMap
     ) -> None:
-        self._source, self._builder = source, builder
+        self._source = source
+        self._builder = builder
         self._translated = {first_node: image}
 
     def translate(self, name: str) -> FeatureMap:
@@ -27,7 +28,9 @@ class LayerTranslator:
         return self._translated[name]
 
     def _layer(self, node: Node) -> FeatureMap:
-        builder, weights, kind = self._builder, self._source.weights, node["op"]
+        builder = self._builder
+        weights = self._source.weights
+        kind = node["op"]
         # Some additions and multiplications name their constant first.
         first, *others = sorted(node["input"], key=lambda name: name in weights)
         x = self.translate(first)
@@ -56,7 +59,8 @@ class LayerTranslator:
         # SAME padding is worked out here, because TVM 0.19 cannot fold `auto_pad` with LLVM 21.
         side = -(-x.side // stride)
         padding = max((side - 1) * stride + kernel_side - x.side, 0)
-        before, after = padding // 2, padding - padding // 2
+        before = padding // 2
+        after = padding - padding // 2
         value = self._builder.op(
             "Conv",
             x.value,

@@ -33,7 +33,8 @@ def read_tfjs_graph(tarball: Path, folder: str) -> TfjsGraph:
         document = json.loads(read("model.json"))
         weights = {}
         for group in document["weightsManifest"]:
-            data, offset = b"".join(map(read, group["paths"])), 0
+            data = b"".join(map(read, group["paths"]))
+            offset = 0
             for entry in group["weights"]:
                 flat = np.frombuffer(data, entry["dtype"], math.prod(entry["shape"]), offset)
                 weights[entry["name"]] = flat.reshape(entry["shape"])

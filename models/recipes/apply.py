@@ -53,7 +53,8 @@ def _compile(
     folder: Path,
 ) -> None:
     hide_tuning_advice()
-    network, platform = import_onnx(model), recipe.platform
+    network = import_onnx(model)
+    platform = recipe.platform
     if open_dimensions(model):
         # TVM's ARM schedules pick weight layouts that its shape functions do not know.
         platform = replace(platform, options=f"{platform.options} -keys=cpu")

@@ -71,7 +71,8 @@ def _input_peaks(
 class _Rewriter(relay.ExprMutator):  # type: ignore[misc]
     def __init__(self, peaks: dict[relay.Call, float], weight_limit: int) -> None:
         super().__init__()
-        self._peaks, self._weight_limit = peaks, weight_limit
+        self._peaks = peaks
+        self._weight_limit = weight_limit
 
     def visit_call(self, call: relay.Call) -> relay.Expr:
         if call not in self._peaks:

@@ -19,13 +19,15 @@ _CPU = 1
 
 class _Model:
     def __init__(self, library: str, folder: str) -> None:
-        self._library, self._handle = ctypes.CDLL(library), ctypes.c_void_p()
+        self._library = ctypes.CDLL(library)
+        self._handle = ctypes.c_void_p()
         self._library.DLRGetLastError.restype = ctypes.c_char_p
         self._call("CreateDLRModel", folder.encode(), _CPU, 0)
 
     def run(self, inputs: list[Array]) -> list[Array]:
         for index, array in enumerate(inputs):
-            name, shape = ctypes.c_char_p(), (ctypes.c_int64 * array.ndim)(*array.shape)
+            name = ctypes.c_char_p()
+            shape = (ctypes.c_int64 * array.ndim)(*array.shape)
             self._call("GetDLRInputName", index, ctypes.byref(name))
             self._call("SetDLRInput", name, shape, array.ctypes, array.ndim)
         self._call("RunDLRModel")
@@ -34,7 +36,9 @@ class _Model:
         return [self._output(index) for index in range(count.value)]
 
     def _output(self, index: int) -> Array:
-        size, rank, dtype = ctypes.c_int64(), ctypes.c_int(), ctypes.c_char_p()
+        size = ctypes.c_int64()
+        rank = ctypes.c_int()
+        dtype = ctypes.c_char_p()
         self._call("GetDLROutputSizeDim", index, ctypes.byref(size), ctypes.byref(rank))
         shape = (ctypes.c_int64 * rank.value)()
         self._call("GetDLROutputShape", index, shape)

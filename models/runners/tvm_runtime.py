@@ -15,9 +15,9 @@ from models.formats.cases import Array
 def load_on_tvm(folder: Path, input_names: Sequence[str]) -> Callable[..., list[Array]]:
     """A function from the model's inputs to its outputs, with tuples flattened depth-first."""
     library = tvm.runtime.load_module(str(folder / "compiled.so"))
-    code, graph, params = (
-        folder / name for name in ("code.ro", "compiled_model.json", "compiled.params")
-    )
+    code = folder / "code.ro"
+    graph = folder / "compiled_model.json"
+    params = folder / "compiled.params"
     if code.exists():
         executable = vm.Executable.load_exec(bytearray(code.read_bytes()), library)
         if params.exists():

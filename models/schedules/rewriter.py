@@ -39,12 +39,12 @@ TUPLE_RULES: dict[str, Rule] = {
 }
 
 
-def rewrite_module(mod: tvm.IRModule) -> tvm.IRModule:
-    mod = normalise(mod)
-    for name, function in list(mod.functions.items()):
+def rewrite_module(module: tvm.IRModule) -> tvm.IRModule:
+    module = normalise(module)
+    for name, function in list(module.functions.items()):
         if isinstance(function, relay.Function) and (flow := Dataflow(function)).is_complete:
-            mod[name] = _Rewriter(flow).run(function)
-    return relay.transform.InferType()(mod)
+            module[name] = _Rewriter(flow).run(function)
+    return relay.transform.InferType()(module)
 
 
 class _Rewriter(relay.ExprMutator):  # type: ignore[misc]

@@ -88,7 +88,8 @@ class View:
         return replace(self, shape=shape, strides=tuple(self.strides[axis] for axis in order))
 
     def sliced(self, axis: int, positions: range) -> View:
-        shape, strides = list(self.shape), list(self.strides)
+        shape = list(self.shape)
+        strides = list(self.strides)
         offset = self.offset + positions.start * strides[axis]
         shape[axis] = len(positions)
         strides[axis] *= positions.step
@@ -102,12 +103,14 @@ class View:
         """The same elements in a new shape, if strides can express that."""
         remaining = runs(self.shape, self.strides)
         strides = []
-        size, stride = 1, 1
+        size = 1
+        stride = 1
         for extent in reversed(shape):
             if size == 1 and extent > 1:
                 size, stride = remaining.pop()
             if size % extent:
                 return None
             strides.append(stride)
-            size, stride = size // extent, stride * extent
+            size = size // extent
+            stride = stride * extent
         return replace(self, shape=shape, strides=tuple(reversed(strides)))

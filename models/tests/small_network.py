@@ -10,17 +10,20 @@ from models.networks.graph_builder import GraphBuilder
 
 
 def small_network(batch: int | str = 1) -> onnx.ModelProto:
-    generator, g = np.random.default_rng(0), GraphBuilder()
+    generator = np.random.default_rng(0)
+    builder = GraphBuilder()
 
     def weights(*shape: int) -> str:
-        return g.floats(generator.normal(0, np.prod(shape[1:]) ** -0.5, shape))
+        return builder.floats(generator.normal(0, np.prod(shape[1:]) ** -0.5, shape))
 
-    x = g.input("image", "float32", [batch, 4, 8, 8])
-    x = g.op("Conv", x, weights(16, 4, 3, 3), weights(16), kernel_shape=[3, 3], strides=[2, 2])
-    x = g.op("Flatten", g.op("Relu", x))
-    logits = g.op("Gemm", x, weights(10, 144), weights(10), transB=1)
-    outputs = {"logits": logits, "probabilities:0": g.op("Softmax", logits)}
-    return g.finish("small", {name: (value, [batch, 10]) for name, value in outputs.items()})
+    x = builder.input("image", "float32", [batch, 4, 8, 8])
+    x = builder.op(
+        "Conv", x, weights(16, 4, 3, 3), weights(16), kernel_shape=[3, 3], strides=[2, 2]
+    )
+    x = builder.op("Flatten", builder.op("Relu", x))
+    logits = builder.op("Gemm", x, weights(10, 144), weights(10), transB=1)
+    outputs = {"logits": logits, "probabilities:0": builder.op("Softmax", logits)}
+    return builder.finish("small", {name: (value, [batch, 10]) for name, value in outputs.items()})
 
 
 def save_small_network(folder: Path, batch: int | str = 1) -> Path:

@@ -27,7 +27,8 @@ def test_every_entry_has_its_builder_and_needs() -> None:
 
 
 def test_build_prints_only_the_folders_and_then_hits_the_cache() -> None:
-    first, second = _tool("build", "libtvm", "photos"), _tool("build", "libtvm", "photos")
+    first = _tool("build", "libtvm", "photos")
+    second = _tool("build", "libtvm", "photos")
     assert first.stdout == second.stdout == f"{BUILT_MODELS}/libtvm\n{BUILT_MODELS}/photos\n"
     assert second.stderr == ""
     assert (BUILT_MODELS / "libtvm/include/dlpack/dlpack.h").is_file()

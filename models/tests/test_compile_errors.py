@@ -68,9 +68,9 @@ def test_external_weights_must_be_beside_the_model(refusal: Refusal) -> None:
 
 
 def test_operator_that_tvm_lacks(refusal: Refusal) -> None:
-    g = GraphBuilder()
-    determinant = g.op("Det", g.input("x", "float32", [1, 2, 2]))
-    onnx.save(g.finish("det", {"y": (determinant, [1])}), "det.onnx")
+    builder = GraphBuilder()
+    determinant = builder.op("Det", builder.input("x", "float32", [1, 2, 2]))
+    onnx.save(builder.finish("det", {"y": (determinant, [1])}), "det.onnx")
     message = refusal(source="det.onnx")
     assert "det.onnx: TVM could not compile" in message
     assert "Det" in message

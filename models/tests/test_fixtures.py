@@ -33,7 +33,8 @@ def test_the_generator_gives_the_committed_model(name: str) -> None:
     for path, content in export(_DEFINED[name]).items():
         committed = (FIXTURES / name / path).read_bytes()
         if path.endswith(".gz"):  # the compressed bytes depend on the machine's zlib
-            content, committed = gzip.decompress(content), gzip.decompress(committed)
+            content = gzip.decompress(content)
+            committed = gzip.decompress(committed)
         assert content == committed, f"{path} is stale; run `python3 -m models fixtures {name}`"
 
 
@@ -63,6 +64,7 @@ def test_random_draws_from_the_described_distributions(tmp_path: Path) -> None:
 
 def test_the_half_float_helpers_round_as_numpy_does() -> None:
     case = FIXTURES / "dtypes" / "cases" / "wide_values"
-    inputs, outputs = ({a.dtype.name: a for a in read_arrays(case, r)} for r in ("input", "output"))
+    inputs = {array.dtype.name: array for array in read_arrays(case, "input")}
+    outputs = {array.dtype.name: array for array in read_arrays(case, "output")}
     expected = inputs["float16"] + inputs["float64"].astype("float16")
     np.testing.assert_array_equal(outputs["float16"], expected)

@@ -68,7 +68,8 @@ def test_compiling_a_local_file_uses_no_network(tmp_path: Path) -> None:
     assert "network trap: socket" in control.stderr
 
     # TVM's own schedules, which this recipe uses, are the ones that look for logs to download.
-    arguments = [save_small_network(tmp_path), "--recipe", "x86_64_fp32", "-o", tmp_path / "model"]
+    source = str(save_small_network(tmp_path))
+    arguments = [source, "--recipe", "x86_64_fp32", "-o", str(tmp_path / "model")]
     home = tmp_path / "home"
     home.mkdir()
     result = _python("-m", "models.commands.compile", *arguments, LD_PRELOAD=trap, HOME=str(home))

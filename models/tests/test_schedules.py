@@ -278,8 +278,10 @@ def test_dynamic_shapes_are_left_to_tvm(net: Network) -> None:
 
 def test_kernels_run_inside_branches_and_bindings() -> None:
     weights = np.random.default_rng(0).standard_normal((9, 9), np.float32)
-    x, flag = relay.var("x", shape=(9, 9)), relay.var("flag", shape=(), dtype="bool")
-    bound, shared = relay.var("bound"), relay.nn.dense(x, relay.const(weights))
+    x = relay.var("x", shape=(9, 9))
+    flag = relay.var("flag", shape=(), dtype="bool")
+    bound = relay.var("bound")
+    shared = relay.nn.dense(x, relay.const(weights))
     branches = relay.If(flag, relay.tanh(shared), relay.transpose(bound) + shared)
     module = tvm.IRModule.from_expr(relay.Function([x, flag], relay.Let(bound, shared, branches)))
     for taken, expected in ((True, np.tanh(weights.T)), (False, weights + weights.T)):

@@ -65,12 +65,14 @@ def _sorts(inputs: dict[str, relay.Var]) -> Iterator[tuple[str, relay.Expr]]:
 
 
 def _top_ks(inputs: dict[str, relay.Var]) -> Iterator[tuple[str, relay.Expr]]:
-    orders, lengths = _orders(), itertools.cycle([2, 1, 3, 0, 2, 3, 1])  # 0 is the whole axis
+    orders = _orders()
+    lengths = itertools.cycle([2, 1, 3, 0, 2, 3, 1])  # 0 is the whole axis
     for dtype, data in inputs.items():
         index_dtypes = _INDEX_DTYPES + ([dtype] if dtype in _TOPK_ONLY else [])
         calls = [("values", "int32"), ("both", "int64"), *(("indices", i) for i in index_dtypes)]
         for kind, index_dtype in calls:
-            (axis, ascending, label), k = next(orders), next(lengths)
+            axis, ascending, label = next(orders)
+            k = next(lengths)
             name = f"top{k}_{dtype}_{label}_{kind}"
             result = relay.topk(data, k, axis, kind, ascending, index_dtype)
             if kind == "both":

@@ -16,7 +16,8 @@ def @count_down(%n: Tensor[(), int32]) -> Numbers {
 
 
 def while_loop() -> Fixture:
-    steps, x = relay.var("steps", shape=(), dtype="int32"), relay.var("x", shape=(16,))
+    steps = relay.var("steps", shape=(), dtype="int32")
+    x = relay.var("x", shape=(16,))
     state = [relay.var("done", shape=(), dtype="int32"), relay.var("value", shape=(16,))]
     loop = loops.while_loop(
         lambda done, _value: done < steps,

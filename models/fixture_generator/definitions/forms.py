@@ -23,7 +23,8 @@ def single_vm() -> Fixture:
 
 
 def graph() -> Fixture:
-    bias, x = relay.var("bias", shape=(4,)), relay.var("x", shape=(2, 2, 8))
+    bias = relay.var("bias", shape=(4,))
+    x = relay.var("x", shape=(2, 2, 8))
     logits = relay.nn.dense(relay.reshape(x, (2, 16)), relay.const(floats(1, 4, 16))) + bias
     return Fixture(
         "graph",
@@ -76,7 +77,8 @@ def c_target() -> Fixture:
 
 def _double_and_reverse(inputs: list[tir.Buffer], outputs: list[tir.Buffer]) -> tir.Stmt:
     builder = tir.ir_builder.create()
-    x, y = builder.buffer_ptr(inputs[0]), builder.buffer_ptr(outputs[0])
+    x = builder.buffer_ptr(inputs[0])
+    y = builder.buffer_ptr(outputs[0])
     scratch = builder.allocate("float32", _C_TARGET_LENGTH, name="scratch", scope="global")
     with builder.for_range(0, _C_TARGET_LENGTH) as i:
         # The C back end drops assertions, so this one is spelt out.

@@ -53,7 +53,8 @@ def barrier() -> Fixture:
 
 def _reverse_after_barrier(inputs: list[tir.Buffer], outputs: list[tir.Buffer]) -> tir.Stmt:
     builder = tir.ir_builder.create()
-    x, y = builder.buffer_ptr(inputs[0]), builder.buffer_ptr(outputs[0])
+    x = builder.buffer_ptr(inputs[0])
+    y = builder.buffer_ptr(outputs[0])
     (length,) = inputs[0].shape
     shared = builder.allocate("float32", length, name="shared", scope="global")
     builder.scope_attr(0, "pragma_parallel_launch_point", 1)
@@ -88,7 +89,8 @@ def worker_failure() -> Fixture:
 
 def _reject_negative(inputs: list[tir.Buffer], outputs: list[tir.Buffer]) -> tir.Stmt:
     builder = tir.ir_builder.create()
-    x, y = builder.buffer_ptr(inputs[0]), builder.buffer_ptr(outputs[0])
+    x = builder.buffer_ptr(inputs[0])
+    y = builder.buffer_ptr(outputs[0])
     rows, columns = inputs[0].shape
     with builder.for_range(0, rows, kind="parallel") as row:
         scratch = builder.allocate("float32", _SCRATCH_LENGTH, name="scratch", scope="global")

@@ -36,7 +36,8 @@ class Function(Listing):
 
     def _branch(self, condition: Flag) -> str:
         """Continue in the block where `condition` holds; return the other block's label."""
-        taken, skipped = self.fresh_name(), self.fresh_name()
+        taken = self.fresh_name()
+        skipped = self.fresh_name()
         self.do(f"br i1 {condition}, label %{taken}, label %{skipped}\n{taken}:")
         return skipped
 

@@ -120,7 +120,8 @@ def _compute(
 
 
 def _task_loop(symbol: str, program: Program, pointers: list[tir.Var]) -> tir.Stmt:
-    task, scratch = tir.Var("task", "int32"), tir.Var("scratch", "handle")
+    task = tir.Var("task", "int32")
+    scratch = tir.Var("scratch", "handle")
     call = tir.call_extern("int32", symbol, task.astype("int64"), *pointers, scratch)
     kind = tir.ForKind.PARALLEL if program.parallel else tir.ForKind.SERIAL
     body = tir.For(task, 0, program.tasks, kind, tir.Evaluate(call))
@@ -139,7 +140,8 @@ def _task_loop(symbol: str, program: Program, pointers: list[tir.Var]) -> tir.St
 
 def _with_workspace(pointer: tir.Var, size: int, body: tir.Stmt) -> tir.Stmt:
     """Calls the runtime itself: TVM would hoist an `Allocate` to where the threads share it."""
-    cpu, float_type = (tvm.cpu().device_type, 0), (tvm.DataTypeCode.FLOAT, 32)
+    cpu = (tvm.cpu().device_type, 0)
+    float_type = (tvm.DataTypeCode.FLOAT, 32)
     allocate = tir.call_intrin(
         "handle", "tir.TVMBackendAllocWorkspace", *cpu, tir.const(size, "uint64"), *float_type
     )

@@ -270,5 +270,7 @@ class Pointer(Value):
 
     def prefetch(self) -> None:
         """Start loading this line. Any address will do: a prefetch never faults."""
-        read, keep_in_l2, data = ("i32", 0), ("i32", 2), ("i32", 1)
+        read = ("i32", 0)
+        keep_in_l2 = ("i32", 2)
+        data = ("i32", 1)
         self.code.intrinsic("void", "prefetch.p0", ("ptr", self), read, keep_in_l2, data)

@@ -14,7 +14,8 @@ LN2_HEAD = 355 / 512
 LN2_TAIL = math.log(2) - LN2_HEAD
 # Adding this rounds a float to an integer and leaves that integer in the low bits.
 ROUNDER = 1.5 * 2**23
-EXPONENT_BIAS, MANTISSA_BITS = 127, 23
+EXPONENT_BIAS = 127
+MANTISSA_BITS = 23
 # From here on, erf is 1 in single precision.
 ERF_SATURATION = 4.0
 
@@ -29,7 +30,8 @@ def _fit(
     """Lowest power first. Least squares at Chebyshev nodes comes close to the minimax fit."""
     low, high = interval
     points = low + (high - low) * (1 + np.cos(np.pi * (np.arange(200) + 0.5) / 200)) / 2
-    values, weights = ([f(point) for point in points] for f in (function, weight))
+    values = [function(point) for point in points]
+    weights = [weight(point) for point in points]
     # Rounded, so that the last digits of a linear algebra library do not reach the kernels.
     return [float(np.float32(c)) for c in np.polyfit(points, values, degree, w=weights)[::-1]]
 

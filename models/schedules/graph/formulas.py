@@ -37,7 +37,7 @@ def formula_of(
 
 
 @dataclass(frozen=True)
-class Fused:
+class FusedCalls:
     """A heavy call and the elementwise calls after it. An image is computed channels-last."""
 
     context: Context
@@ -45,7 +45,7 @@ class Fused:
     is_image: bool
 
     @staticmethod
-    def after(context: Context, anchor: relay.Call, is_image: bool) -> "Fused":
+    def after(context: Context, anchor: relay.Call, is_image: bool) -> "FusedCalls":
         shape = static_shape(anchor)
 
         def accepts(node: relay.Expr) -> bool:
@@ -58,7 +58,7 @@ class Fused:
             own = static_shape(node)
             return own == shape if is_image else (prod(own), own[-1]) == (prod(shape), shape[-1])
 
-        return Fused(context, grow_group(context.flow, anchor, accepts)[-1], is_image)
+        return FusedCalls(context, grow_group(context.flow, anchor, accepts)[-1], is_image)
 
     def epilogue(self) -> Epilogue:
         anchor, *calls = self.nodes

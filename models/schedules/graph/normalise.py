@@ -11,13 +11,13 @@ from models.schedules.graph.dataflow import Dataflow, operator_name, static_shap
 from models.schedules.view import Floats
 
 
-def normalise(mod: tvm.IRModule) -> tvm.IRModule:
-    mod = relay.transform.InferType()(mod)
-    mod = relay.transform.InferType()(relay.transform.FoldExplicitPadding()(mod))
-    for name, function in list(mod.functions.items()):
+def normalise(module: tvm.IRModule) -> tvm.IRModule:
+    module = relay.transform.InferType()(module)
+    module = relay.transform.InferType()(relay.transform.FoldExplicitPadding()(module))
+    for name, function in list(module.functions.items()):
         if isinstance(function, relay.Function):
-            mod[name] = _Normaliser().run(function)
-    return relay.transform.InferType()(mod)
+            module[name] = _Normaliser().run(function)
+    return relay.transform.InferType()(module)
 
 
 def _along(axis: int, data: relay.Expr, values: Floats) -> relay.Expr:
@@ -48,7 +48,8 @@ class _Normaliser(relay.ExprMutator):  # type: ignore[misc]
         is_norm = operator_name(call) == "nn.batch_norm" and item.index == 0
         if not is_norm or not _has_constant_parameters(call):
             return super().visit_tuple_getitem(item)
-        data, axis = call.args[0], call.attrs.axis
+        data = call.args[0]
+        axis = call.attrs.axis
         gamma, beta, mean, variance = (argument.data.numpy() for argument in call.args[1:])
         scale = (gamma if call.attrs.scale else 1) / np.sqrt(variance + call.attrs.epsilon)
         shift = (beta if call.attrs.center else 0) - mean * scale

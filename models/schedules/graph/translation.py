@@ -42,7 +42,8 @@ def is_row_reduction(node: relay.Expr) -> bool:
 
 def translate(call: relay.Call, arguments: list[Term]) -> Term:
     """The term for a call that is elementwise or a row reduction."""
-    name, x = operator_name(call), arguments[0]
+    name = operator_name(call)
+    x = arguments[0]
     match name:
         case "clip":
             low, high = (_saturated(limit) for limit in (call.attrs.a_min, call.attrs.a_max))

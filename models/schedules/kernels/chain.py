@@ -20,8 +20,11 @@ RowSource = Callable[[Integer], Pointer]
 def chain(image: View, layers: list[Convolution | Depthwise]) -> View:
     """One depthwise layer, with a dense layer before it, a pointwise one after it, or both."""
     (middle,) = (layer for layer in layers if isinstance(layer, Depthwise))
-    first, last = layers[0], layers[-1]
-    batch, height, width = image.shape[0], middle.down.outputs, middle.across.outputs
+    first = layers[0]
+    last = layers[-1]
+    batch = image.shape[0]
+    height = middle.down.outputs
+    width = middle.across.outputs
     kernel = Kernel()
     if isinstance(first, Convolution):
         rows = _computed_rows(kernel, image, first, middle)
@@ -50,9 +53,11 @@ def _computed_rows(kernel: Kernel, image: View, layer: Convolution, reader: Dept
     """Bring a ring of rows up to date for this task's window."""
     image = padded(image, layer.down, layer.across)
     image_stride, row_stride, pixel_stride, _ = image.strides
-    down, row_floats = reader.down, reader.across.size * reader.channels
+    down = reader.down
+    row_floats = reader.across.size * reader.channels
     ring = kernel.scratch(down.span * row_floats)
-    number, output_row = kernel.task // down.outputs, kernel.task % down.outputs
+    number = kernel.task // down.outputs
+    output_row = kernel.task % down.outputs
     top = output_row * down.stride - down.before
     # A thread that has just done the row above still holds the rows that both windows cover.
     continues = kernel.previous_task().equals(kernel.task - 1) & (output_row >= 1)
@@ -77,7 +82,8 @@ def _convolve_row(
     target: Pointer,
 ) -> None:
     """`strides` lead to the source's next row and pixel; `row` counts through the batch."""
-    width, step = layer.across.outputs, strides[1] * layer.across.stride
+    width = layer.across.outputs
+    step = strides[1] * layer.across.stride
     right = layer.matrices(1, width)
 
     def tile(x: Index, pixels: int, channel: Index, columns: int) -> None:

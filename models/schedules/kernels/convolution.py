@@ -7,7 +7,7 @@ from models.schedules.codegen.kernel import Kernel
 from models.schedules.codegen.values import Pointer
 from models.schedules.cpu import LANES
 from models.schedules.kernels.epilogue import Epilogue
-from models.schedules.kernels.matmul import Left, Right, matmul
+from models.schedules.kernels.matmul import LeftMatrices, RightMatrices, matmul
 from models.schedules.kernels.rows import contiguous
 from models.schedules.kernels.tile import Depth
 from models.schedules.kernels.window import Axis
@@ -28,16 +28,18 @@ class Convolution:
         strides = (row_stride * self.down.dilation, pixel_stride * self.across.dilation, 1)
         return Depth(*_merged(extents, strides))
 
-    def matrices(self, groups: int, pixels: int) -> Right:
+    def matrices(self, groups: int, pixels: int) -> RightMatrices:
         """The weights in the order of `window`, packed for products of so many pixels."""
         by_group = self.weights.reshape(groups, -1, *self.weights.shape[1:])
         matrices = by_group.transpose(0, 3, 4, 2, 1).reshape(groups, -1, by_group.shape[1])
-        return Right.of_weights(matrices, pixels, self.bias.reshape(groups, -1))
+        return RightMatrices.of_weights(matrices, pixels, self.bias.reshape(groups, -1))
 
 
 def convolution(image: View, layer: Convolution) -> View:
     """`image` is channels-last; the result has a row for each pixel."""
-    down, across, inputs = layer.down, layer.across, layer.weights.shape[1]
+    down = layer.down
+    across = layer.across
+    inputs = layer.weights.shape[1]
     image = padded(image, down, across)
     groups = image.shape[3] // inputs
     image_stride, row_stride, pixel_stride, _ = image.strides
@@ -45,7 +47,7 @@ def convolution(image: View, layer: Convolution) -> View:
         (image.shape[0], down.outputs, across.outputs),
         (image_stride, row_stride * down.stride, pixel_stride * across.stride),
     )
-    left = Left(image, groups, inputs, *pixels, layer.window(row_stride, pixel_stride))
+    left = LeftMatrices(image, groups, inputs, *pixels, layer.window(row_stride, pixel_stride))
     return matmul("conv2d", left, layer.matrices(groups, left.rows), layer.epilogue, grouped=True)
 
 

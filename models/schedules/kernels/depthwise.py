@@ -41,7 +41,9 @@ def pack_taps(weights: Floats, bias: Floats) -> View:
 def depthwise(image: View, layer: Depthwise) -> View:
     """`image` is contiguous and channels-last, like the result. A task is one output row."""
     kernel = Kernel()
-    down, across, channels = layer.down, layer.across, layer.channels
+    down = layer.down
+    across = layer.across
+    channels = layer.channels
     row_floats = across.size * channels
     source = kernel.read(image) + kernel.task // down.outputs * (down.size * row_floats)
     target = kernel.output + kernel.task * (across.outputs * channels)
@@ -79,8 +81,10 @@ class DepthwiseRow:
 
     def _pixels(self, x: Index, like: int, width: int) -> None:
         """All channels of `width` pixels from `x` on, which meet the padding as at `like`."""
-        kernel, layer = self.kernel, self.layer
-        down, across = layer.down, layer.across
+        kernel = self.kernel
+        layer = self.layer
+        down = layer.down
+        across = layer.across
         top = self.row % down.outputs * down.stride - down.before
         first_tap = (top * -1 + (down.dilation - 1)).at_least(0) // down.dilation
         stop_tap = (top * -1 + (down.size + down.dilation - 1)).at_least(0) // down.dilation

@@ -29,12 +29,14 @@ class Epilogue:
 
     def split_affine(self, channels: int) -> tuple[Floats, Floats, Epilogue]:
         """A scale and a bias for each channel, to fold into the weights, and what remains."""
-        scale, bias = np.ones(channels, np.float32), np.zeros(channels, np.float32)
+        scale = np.ones(channels, np.float32)
+        bias = np.zeros(channels, np.float32)
         formula = self.formula
         while step := _first_step(formula):
             operation, operand, formula = step
             if operation == "multiply":
-                scale, bias = scale * operand, bias * operand
+                scale = scale * operand
+                bias = bias * operand
             else:
                 bias = bias + operand
         return scale, bias, Epilogue(formula)

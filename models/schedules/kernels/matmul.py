@@ -25,7 +25,7 @@ from models.schedules.view import Floats, Shape, View
 
 
 @dataclass(frozen=True)
-class Left:
+class LeftMatrices:
     """A batch of matrices whose rows, and whose depth, may each span several axes of `data`."""
 
     data: View
@@ -36,9 +36,12 @@ class Left:
     depth: Depth
 
     @staticmethod
-    def of_matrices(view: View) -> Left:
-        (batch, rows, depth), (batch_stride, row_stride, step) = view.shape, view.strides
-        return Left(view, batch, batch_stride, (rows,), (row_stride,), Depth((depth,), (step,)))
+    def of_matrices(view: View) -> LeftMatrices:
+        batch, rows, depth = view.shape
+        batch_stride, row_stride, step = view.strides
+        return LeftMatrices(
+            view, batch, batch_stride, (rows,), (row_stride,), Depth((depth,), (step,))
+        )
 
     @property
     def rows(self) -> int:
@@ -46,7 +49,7 @@ class Left:
 
 
 @dataclass(frozen=True)
-class Right:
+class RightMatrices:
     """A batch of matrices, cut into panels as wide as `tile`."""
 
     data: View
@@ -59,7 +62,7 @@ class Right:
     bias: View | None = None
 
     @staticmethod
-    def of_weights(weights: Floats, rows: int, bias: Floats | None = None) -> Right:
+    def of_weights(weights: Floats, rows: int, bias: Floats | None = None) -> RightMatrices:
         """`weights` is [batch, depth, columns], and `bias` [batch, columns].
 
         A batch of one serves every matrix of the left side.
@@ -75,16 +78,16 @@ class Right:
         if len(weights) == 1:
             batch_stride = 0
             biases = biases and biases.broadcast(biases.shape)
-        return Right(packed, columns, tile, batch_stride, panel_stride, step, True, biases)
+        return RightMatrices(packed, columns, tile, batch_stride, panel_stride, step, True, biases)
 
     @staticmethod
-    def of_matrices(view: View, rows: int) -> Right:
+    def of_matrices(view: View, rows: int) -> RightMatrices:
         if view.is_constant:
-            return Right.of_weights(view.array(), rows)
+            return RightMatrices.of_weights(view.array(), rows)
         if view.strides[2] != 1:
             view = contiguous(view)
         tile = best_tile(rows, view.shape[2])
-        return Right(
+        return RightMatrices(
             view, view.shape[2], tile, view.strides[0], tile.columns, view.strides[1], False
         )
 
@@ -102,7 +105,9 @@ class Right:
         return Panel(start, self.step, columns, self.packed, bias)
 
 
-def matmul(name: str, left: Left, right: Right, epilogue: Epilogue, grouped: bool = False) -> View:
+def matmul(
+    name: str, left: LeftMatrices, right: RightMatrices, epilogue: Epilogue, grouped: bool = False
+) -> View:
     """The products as one matrix: stacked, or side by side if `grouped`."""
     return _Product(left, right, epilogue, grouped).build(name)
 
@@ -110,16 +115,22 @@ def matmul(name: str, left: Left, right: Right, epilogue: Epilogue, grouped: boo
 class _Product:
     """A task is one panel against one block of rows, which stays cached for the next panel."""
 
-    def __init__(self, left: Left, right: Right, epilogue: Epilogue, grouped: bool) -> None:
+    def __init__(
+        self, left: LeftMatrices, right: RightMatrices, epilogue: Epilogue, grouped: bool
+    ) -> None:
         self._kernel = Kernel()
-        self._left, self._right, self._epilogue, self._grouped = left, right, epilogue, grouped
+        self._left = left
+        self._right = right
+        self._epilogue = epilogue
+        self._grouped = grouped
         self._depth = prod(left.depth.extents)
         self._width = right.columns * (left.batch if grouped else 1)
         self._tiles = ceil_div(left.rows, right.tile.rows)
         self._blocks = self._block_count()
 
     def _block_count(self) -> int:
-        left, right = self._left, self._right
+        left = self._left
+        right = self._right
         # The rows of a convolution overlap, so each adds less than its depth.
         row_floats = min(self._depth, 2 * abs(left.row_strides[-1]) or 1)
         if self._depth * right.columns <= L1_FLOATS // 2:
@@ -130,9 +141,13 @@ class _Product:
         return ceil_div(self._tiles, max(1, rows // right.tile.rows))
 
     def build(self, name: str) -> View:
-        kernel, left, right = self._kernel, self._left, self._right
-        panel, outer = kernel.task % right.panels, kernel.task // right.panels
-        block, matrix = outer % self._blocks, outer // self._blocks
+        kernel = self._kernel
+        left = self._left
+        right = self._right
+        panel = kernel.task % right.panels
+        outer = kernel.task // right.panels
+        block = outer % self._blocks
+        matrix = outer // self._blocks
         whole_panels, last_columns = divmod(right.columns, right.tile.columns)
         if whole_panels:
             with kernel.when(panel < whole_panels):
@@ -146,7 +161,8 @@ class _Product:
         return kernel.finish(name, shape, tasks, size * self._depth // LANES)
 
     def _block(self, matrix: Integer, block: Integer, index: Integer, columns: int) -> None:
-        kernel, height = self._kernel, self._right.tile.rows
+        kernel = self._kernel
+        height = self._right.tile.rows
         panel = self._right.panel(kernel, matrix, index, columns)
         first = block * self._tiles // self._blocks
         stop = (block + 1) * self._tiles // self._blocks
@@ -178,12 +194,15 @@ class _Product:
         panel: Panel,
         prefetch: Prefetch | None,
     ) -> None:
-        kernel, left, right = self._kernel, self._left, self._right
+        kernel = self._kernel
+        left = self._left
+        right = self._right
         data = kernel.read(left.data) + matrix * left.batch_stride
         rows = [
             data + offset_of(top + i, left.row_extents, left.row_strides) for i in range(height)
         ]
-        first_row, first_column = top, index * right.tile.columns
+        first_row = top
+        first_column = index * right.tile.columns
         if self._grouped:
             first_column = first_column + matrix * right.columns
         else:

@@ -52,7 +52,8 @@ def evaluate_rows(formula: Term, shape: Shape) -> View:
     loops = shape if reduces else _longest_rows(formula, shape)
     formula = formula.with_views(lambda view: reshaped(view, loops))
     kernel = Kernel()
-    rows, width = prod(loops[:-1]), loops[-1]
+    rows = prod(loops[:-1])
+    width = loops[-1]
     piece = width if reduces else _piece_of_row(formula, width)
     # Pieces outermost: the next row of a transpose then finds its cache lines still loaded.
     row = _Row(kernel, kernel.task % rows, width)

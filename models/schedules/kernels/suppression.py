@@ -123,9 +123,9 @@ def _overlap(first: list[Vector], second: list[Vector]) -> Vector:
         zero.maximum(first[i + 2].minimum(second[i + 2]) - first[i].maximum(second[i]))
         for i in range(2)
     )
-    one, other = ((box[2] - box[0]) * (box[3] - box[1]) for box in (first, second))
+    areas = [(box[2] - box[0]) * (box[3] - box[1]) for box in (first, second)]
     shared = width * height
-    union = one + other - shared
+    union = areas[0] + areas[1] - shared
     return union.compare("ole", 0.0).choose(zero, shared / union)
 
 

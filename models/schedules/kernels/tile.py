@@ -109,7 +109,8 @@ def multiply_tile(
                 total.store(factor.times_plus(vector, total.load()))
 
     def sweep(axis: int, left: Index, step: Index) -> None:
-        extent, stride = depth.extents[axis], depth.strides[axis]
+        extent = depth.extents[axis]
+        stride = depth.strides[axis]
         if axis < len(depth.extents) - 1:
             with kernel.loop(0, extent) as position:
                 sweep(axis + 1, left + position * stride, step * extent + position)

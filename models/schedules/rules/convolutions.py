@@ -8,7 +8,7 @@ from tvm import relay
 from models.schedules.cpu import LANES
 from models.schedules.graph.context import Context, Replacement
 from models.schedules.graph.dataflow import integers, operator_name, static_shape
-from models.schedules.graph.formulas import Fused
+from models.schedules.graph.formulas import FusedCalls
 from models.schedules.kernels.chain import chain
 from models.schedules.kernels.convolution import Convolution, convolution
 from models.schedules.kernels.depthwise import Depthwise, depthwise, pack_taps
@@ -23,7 +23,9 @@ HEAVIEST_CHAINED = 16384
 
 
 def window_axes(call: relay.Call, taps: Shape) -> tuple[Axis, Axis]:
-    attrs, source, result = call.attrs, static_shape(call.args[0]), static_shape(call)
+    attrs = call.attrs
+    source = static_shape(call.args[0])
+    result = static_shape(call)
     strides, dilation, padding = map(integers, (attrs.strides, attrs.dilation, attrs.padding))
     down, across = (
         Axis(
@@ -74,7 +76,7 @@ def _axes(call: relay.Call) -> tuple[Axis, Axis]:
     return window_axes(call, static_shape(call.args[1])[2:])
 
 
-def _layer(stage: Fused) -> Convolution | Depthwise:
+def _layer(stage: FusedCalls) -> Convolution | Depthwise:
     call = stage.nodes[0]
     channels = static_shape(call)[1]
     scale, bias, epilogue = stage.epilogue().split_affine(channels)
@@ -95,9 +97,9 @@ def _alone(image: View, layer: Convolution | Depthwise) -> View:
     return convolution(image, layer)
 
 
-def _stages_from(context: Context, call: relay.Call) -> list[Fused]:
+def _stages_from(context: Context, call: relay.Call) -> list[FusedCalls]:
     """`call` alone, or a chain around a depthwise convolution that passes large images on."""
-    stages = [Fused.after(context, call, is_image=True)]
+    stages = [FusedCalls.after(context, call, is_image=True)]
 
     def extend(accepts: Callable[[relay.Call], bool]) -> bool:
         last = stages[-1].nodes[-1]
@@ -106,7 +108,7 @@ def _stages_from(context: Context, call: relay.Call) -> list[Fused]:
             return False
         if prod(static_shape(last)) < SMALLEST_CHAINED or not accepts(user):
             return False
-        stages.append(Fused.after(context, user, is_image=True))
+        stages.append(FusedCalls.after(context, user, is_image=True))
         return True
 
     if _is_depthwise(call) or (_is_light(call) and extend(_is_depthwise)):

@@ -20,7 +20,8 @@ def all_class_suppression(context: Context, call: relay.Call) -> Replacement | N
         return None
 
     def build() -> relay.Expr:
-        corners, ranks = contiguous(context.view(boxes)), contiguous(context.view(scores))
+        corners = contiguous(context.view(boxes))
+        ranks = contiguous(context.view(scores))
         indices, count = suppress(corners, ranks, Limits(int(most), overlap, score))
         return relay.Tuple([indices.base, count.base])
 

@@ -5,7 +5,7 @@ from tvm import relay
 
 from models.schedules.graph.context import Context, Replacement
 from models.schedules.graph.dataflow import integers, static_shape
-from models.schedules.graph.formulas import Fused
+from models.schedules.graph.formulas import FusedCalls
 from models.schedules.kernels.depthwise import Depthwise, depthwise
 from models.schedules.kernels.resize import resize
 from models.schedules.kernels.rows import contiguous
@@ -19,7 +19,7 @@ COORDINATE_MODES = ("asymmetric", "half_pixel", "pytorch_half_pixel", "align_cor
 def max_pool(context: Context, call: relay.Call) -> Replacement | None:
     if call.attrs.layout != "NCHW" or not static_shape(call.args[0]):
         return None
-    fused = Fused.after(context, call, is_image=True)
+    fused = FusedCalls.after(context, call, is_image=True)
 
     def build() -> View:
         image = contiguous(context.view(call.args[0]).transposed(TO_CHANNELS_LAST))
@@ -31,13 +31,14 @@ def max_pool(context: Context, call: relay.Call) -> Replacement | None:
 
 
 def resize2d(context: Context, call: relay.Call) -> Replacement | None:
-    attrs, shape = call.attrs, static_shape(call)
+    attrs = call.attrs
+    shape = static_shape(call)
     if attrs.layout != "NCHW" or not static_shape(call.args[0]):
         return None
     mode = attrs.coordinate_transformation_mode
     if attrs.method != "linear" or mode not in COORDINATE_MODES or 1 in shape[2:]:
         return channels_last(context, call)
-    fused = Fused.after(context, call, is_image=True)
+    fused = FusedCalls.after(context, call, is_image=True)
 
     def build() -> View:
         image = context.view(call.args[0]).transposed(TO_CHANNELS_LAST)
@@ -45,7 +46,8 @@ def resize2d(context: Context, call: relay.Call) -> Replacement | None:
         rows = image.reshaped((batch, height, width * channels))
         if rows is None or rows.strides[2] != 1:
             image = contiguous(image)
-        ys, xs = _coordinates(mode, height, shape[2]), _coordinates(mode, width, shape[3])
+        ys = _coordinates(mode, height, shape[2])
+        xs = _coordinates(mode, width, shape[3])
         return fused.result(resize(image, ys, xs, fused.epilogue()))
 
     return Replacement(fused.nodes, build)
@@ -53,7 +55,8 @@ def resize2d(context: Context, call: relay.Call) -> Replacement | None:
 
 def _coordinates(mode: str, size: int, outputs: int) -> Floats:
     """Where each output lies in the input, in single precision as other runtimes have it."""
-    positions, half = np.arange(outputs, dtype=np.float32), np.float32(0.5)
+    positions = np.arange(outputs, dtype=np.float32)
+    half = np.float32(0.5)
     if mode == "align_corners":
         return positions * np.float32((size - 1) / (outputs - 1))
     scale = np.float32(size / outputs)

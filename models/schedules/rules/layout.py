@@ -35,13 +35,15 @@ def widen(context: Context, call: relay.Call) -> Replacement | None:
 
 
 def strided_slice(context: Context, call: relay.Call) -> Replacement | None:
-    source, attrs = static_shape(call.args[0]), call.attrs
+    source = static_shape(call.args[0])
+    attrs = call.attrs
     steps = integers(attrs.strides or [])
     if not source or attrs.slice_mode != "end" or any(step < 1 for step in steps):
         return None
 
     def build() -> View:
-        view, begins = context.view(call.args[0]), integers(attrs.begin)
+        view = context.view(call.args[0])
+        begins = integers(attrs.begin)
         axes = integers(attrs.axes) if attrs.axes else range(len(begins))
         for index, (axis, begin) in enumerate(zip(axes, begins, strict=True)):
             step = steps[index] if index < len(steps) else 1
@@ -58,7 +60,8 @@ def concatenate(context: Context, call: relay.Call) -> Replacement | None:
         return None
 
     def build() -> View:
-        views, shape = [context.view(part) for part in parts.fields], static_shape(call)
+        views = [context.view(part) for part in parts.fields]
+        shape = static_shape(call)
         order = views[0].memory_order()
         fields = [as_expression(view.transposed(order)) for view in views]
         joined = relay.concatenate(fields, order.index(int(call.attrs.axis) % len(shape)))
@@ -88,7 +91,8 @@ def channels_last(context: Context, call: relay.Call) -> Replacement | None:
 
 def reduce_as_stored(context: Context, call: relay.Call) -> Replacement | None:
     """Run one of TVM's reductions in the order that its input is stored in."""
-    source, attrs = static_shape(call.args[0]), call.attrs
+    source = static_shape(call.args[0])
+    attrs = call.attrs
     if not source or attrs.exclude or not attrs.axis:
         return None
     axes = {axis % len(source) for axis in integers(attrs.axis)}

@@ -4,8 +4,8 @@ from tvm import relay
 
 from models.schedules.graph.context import Context, Replacement
 from models.schedules.graph.dataflow import operator_name, static_shape
-from models.schedules.graph.formulas import Fused
-from models.schedules.kernels.matmul import Left, Right, matmul
+from models.schedules.graph.formulas import FusedCalls
+from models.schedules.kernels.matmul import LeftMatrices, RightMatrices, matmul
 from models.schedules.view import View
 
 
@@ -16,7 +16,7 @@ def product(context: Context, call: relay.Call) -> Replacement | None:
     is_dense = operator_name(call) == "nn.dense"
     flips = (False, True) if is_dense else (call.attrs.transpose_a, call.attrs.transpose_b)
     batch = static_shape(call)[0] if rank == 3 else 1
-    fused = Fused.after(context, call, is_image=False)
+    fused = FusedCalls.after(context, call, is_image=False)
 
     def matrices(side: int) -> View:
         view = context.view(call.args[side])
@@ -24,11 +24,15 @@ def product(context: Context, call: relay.Call) -> Replacement | None:
         return view.transposed((0, 2, 1)) if flips[side] else view
 
     def build() -> View:
-        left, second, epilogue = Left.of_matrices(matrices(0)), matrices(1), fused.epilogue()
+        left = LeftMatrices.of_matrices(matrices(0))
+        second = matrices(1)
+        epilogue = fused.epilogue()
         if second.is_constant and second.strides[0] == 0:
             scale, bias, epilogue = epilogue.split_affine(second.shape[2])
-            shared = Right.of_weights(second.array()[:1] * scale, left.rows, bias[None])
+            shared = RightMatrices.of_weights(second.array()[:1] * scale, left.rows, bias[None])
             return fused.result(matmul("matmul", left, shared, epilogue))
-        return fused.result(matmul("matmul", left, Right.of_matrices(second, left.rows), epilogue))
+        return fused.result(
+            matmul("matmul", left, RightMatrices.of_matrices(second, left.rows), epilogue)
+        )
 
     return Replacement(fused.nodes, build)

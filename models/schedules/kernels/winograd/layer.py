@@ -41,7 +41,8 @@ def winograd_pays(batch: int, down: Axis, across: Axis, inputs: int, outputs: in
 
 def winograd(image: View, layer: Convolution) -> View:
     """Takes and gives the same as `convolution`."""
-    down, across = layer.down, layer.across
+    down = layer.down
+    across = layer.across
     counts = [ceil_div(axis.outputs, OUTPUTS) for axis in (down, across)]
     patches = Patches(image.shape[0], *counts)
     image = padded(
@@ -66,7 +67,8 @@ def _down_columns(
 
 def _inputs(image: View, patches: Patches) -> View:
     kernel = Kernel()
-    channels, plane = image.shape[3], patches.plane(image.shape[3])
+    channels = image.shape[3]
+    plane = patches.plane(image.shape[3])
     image_stride, row_stride, _, _ = image.strides
     number, top, left = patches.corner(kernel.task)
     source = kernel.read(image) + number * image_stride + top * row_stride + left * channels
@@ -90,7 +92,9 @@ def _outputs(
     products: View, patches: Patches, size: tuple[int, int], bias: Floats, epilogue: Epilogue
 ) -> View:
     kernel = Kernel()
-    (height, width), channels, plane = size, len(bias), products.strides[0]
+    height, width = size
+    channels = len(bias)
+    plane = products.strides[0]
     biases = kernel.table(np.pad(bias, (0, -channels % LANES)))
     source = kernel.read(products) + kernel.task * (ceil_div(channels, LANES) * LANES)
     number, top, left = patches.corner(kernel.task)
@@ -104,7 +108,8 @@ def _outputs(
             first_pixel = (number * height + top + y) * width + left
             for x, value in enumerate(transform_output(row(y))):
                 with kernel.when(left + x < width):
-                    pixel, biased = first_pixel + x, value + (biases + channel).load()
+                    pixel = first_pixel + x
+                    biased = value + (biases + channel).load()
                     result = epilogue.apply(kernel, biased, pixel, channel, lanes)
                     (kernel.output + pixel * channels + channel).store(result, lanes)
 

@@ -30,8 +30,10 @@ class _Products:
     """A task multiplies one block of patches by one panel, at every point."""
 
     def __init__(self, inputs: View, patches: Patches, weights: Floats) -> None:
-        self._kernel = kernel = Kernel()
-        self._inputs, self._patches = inputs, patches
+        kernel = Kernel()
+        self._kernel = kernel
+        self._inputs = inputs
+        self._patches = patches
         outputs, self._channels = weights.shape[:2]
         self._tile = best_tile(patches.count, outputs)
         self._panels = ceil_div(outputs, self._tile.columns)
@@ -76,14 +78,16 @@ class _Products:
                     (target + x * self._point_floats).store(value)
 
     def _multiply(self, channel: Index, depth: int, point_row: Integer, columns: int) -> None:
-        kernel, height = self._kernel, self._tile.rows
+        kernel = self._kernel
+        height = self._tile.rows
         block = kernel.task // self._panels
         first = block * self._tiles // self._blocks
         stop = (block + 1) * self._tiles // self._blocks
         whole_tiles, last_rows = divmod(self._patches.count, height)
 
         def multiply(x: Integer, tile: Integer, rows: int) -> None:
-            point, top = point_row * POINTS + x, tile * height
+            point = point_row * POINTS + x
+            top = tile * height
             prefetch = self._share_of_next_slice(channel, depth, point, tile - first)
             source = kernel.read(self._inputs) + point * self._inputs.strides[0]
             source = source + top * self._channels + channel

@@ -6,35 +6,41 @@ from dataclasses import dataclass
 from models.schedules.codegen.values import Integer, Vector
 from models.schedules.cpu import LINE_FLOATS, ceil_div
 
-TAPS, OUTPUTS = 3, 4
+TAPS = 3
+OUTPUTS = 4
 POINTS = OUTPUTS + TAPS - 1
 # The interpolation points are 0, +-NEAR, +-FAR and infinity. Reciprocals close to one lose
 # fewer bits than the customary 1 and 2, and their product drops out of the formulas.
-NEAR, FAR = 2 / 3, 3 / 2
+NEAR = 2 / 3
+FAR = 3 / 2
 
 
-def transform_input(d: Sequence[Vector]) -> list[Vector]:
+def transform_input(pixels: Sequence[Vector]) -> list[Vector]:
     middle = -(NEAR**2 + FAR**2)
-    values = [d[2].times_plus(middle, d[0] + d[4])]
+    values = [pixels[2].times_plus(middle, pixels[0] + pixels[4])]
     for point, other in ((NEAR, FAR), (FAR, NEAR)):
-        even, odd = d[2].times_plus(-(other**2), d[4]), d[1].times_plus(-(other**2), d[3])
+        even = pixels[2].times_plus(-(other**2), pixels[4])
+        odd = pixels[1].times_plus(-(other**2), pixels[3])
         values += [odd.times_plus(point, even), odd.times_plus(-point, even)]
-    return [*values, d[3].times_plus(middle, d[1] + d[5])]
+    return [*values, pixels[3].times_plus(middle, pixels[1] + pixels[5])]
 
 
-def transform_weights(g: Sequence[Vector]) -> list[Vector]:
-    values = [g[0]]
+def transform_weights(taps: Sequence[Vector]) -> list[Vector]:
+    values = [taps[0]]
     for point in (NEAR, FAR):
-        even = g[2].times_plus(point**2, g[0])
-        values += [g[1].times_plus(point, even), g[1].times_plus(-point, even)]
-    return [*values, g[2]]
+        even = taps[2].times_plus(point**2, taps[0])
+        values += [taps[1].times_plus(point, even), taps[1].times_plus(-point, even)]
+    return [*values, taps[2]]
 
 
-def transform_output(m: Sequence[Vector]) -> list[Vector]:
+def transform_output(products: Sequence[Vector]) -> list[Vector]:
     """Also divides by the Lagrange denominators, which the other two transforms leave out."""
-    zero = m[0].code.splat(-0.0)
-    values = [m[0], zero, zero, m[5]]
-    for point, other, plus, minus in ((NEAR, FAR, m[1], m[2]), (FAR, NEAR, m[3], m[4])):
+    zero = products[0].code.splat(-0.0)
+    values = [products[0], zero, zero, products[5]]
+    for point, other, plus, minus in (
+        (NEAR, FAR, products[1], products[2]),
+        (FAR, NEAR, products[3], products[4]),
+    ):
         denominator = 2 * point**2 * (point**2 - other**2)
         even_and_odd = (plus + minus, plus - minus)
         values = [
