@@ -9,11 +9,11 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from dlr_compile._progress import step
 from models import cache, environment
 from models.catalogue import CATALOGUE
 from models.errors import ToolError
-from models.paths import BUILT_MODELS, ROOT
-from models.progress import step
+from models.paths import BUILT_MODELS, COMPILER_SOURCES, ROOT
 from models.source_digest import source_digest
 
 _MOST_PARALLEL_BUILDS = 4  # each takes one core and up to 2 GB
@@ -33,7 +33,7 @@ def recipe_key(name: str) -> str:
     entry = CATALOGUE[name]
     parts = [
         environment.toolchain_key(),
-        source_digest(f"models.builders.{entry.builder}", ROOT),
+        source_digest(f"models.builders.{entry.builder}", [ROOT, COMPILER_SOURCES]),
         repr(sorted(entry.options.items())),
         *map(recipe_key, entry.needs),
     ]

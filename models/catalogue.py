@@ -26,24 +26,31 @@ CATALOGUE = {
     "onnx_ssd_mobilenet": Entry("the object detector, as ONNX", "onnx_ssd", ("photos",)),
     "onnx_resnet18": Entry("the image classifier, as ONNX", "onnx_resnet18", ("photos",)),
     "onnx_minilm": Entry("the text encoder at 32 tokens, as ONNX", "onnx_minilm"),
-    "ssd_mobilenet": _compiled("the detector: VM, our schedules", "tuned", "ssd_mobilenet"),
+    "ssd_mobilenet": _compiled(
+        "the detector: VM, generated kernels", "generated_kernels", "ssd_mobilenet"
+    ),
     "ssd_mobilenet_default": _compiled(
-        "the detector: VM, TVM's default schedules", "untuned", "ssd_mobilenet"
+        "the detector: VM, TVM's default schedules", "default_schedules", "ssd_mobilenet"
     ),
     "ssd_mobilenet_g1": Entry(
         "ssd_mobilenet_default in the layout that libdlr reads", "g1", ("ssd_mobilenet_default",)
     ),
     "ssd_mobilenet_aarch64": _compiled(
-        "the detector for 64-bit ARM", "untuned", "ssd_mobilenet", back_end="aarch64"
+        "the detector for 64-bit ARM", "default_schedules", "ssd_mobilenet", back_end="aarch64"
     ),
     "ssd_mobilenet_armv7": _compiled(
-        "the detector for 32-bit ARM", "untuned", "ssd_mobilenet", back_end="armv7"
+        "the detector for 32-bit ARM", "default_schedules", "ssd_mobilenet", back_end="armv7"
     ),
-    "resnet18": _compiled("the classifier: VM, our schedules", "tuned", "resnet18"),
+    "resnet18": _compiled("the classifier: VM, generated kernels", "generated_kernels", "resnet18"),
     "resnet18_graph": _compiled(
-        "the classifier: graph executor, default schedules", "untuned", "resnet18", executor="graph"
+        "the classifier: graph executor, default schedules",
+        "default_schedules",
+        "resnet18",
+        executor="graph",
     ),
-    "minilm": _compiled("the encoder: VM, our schedules", "tuned", "minilm"),
-    "minilm_default": _compiled("the encoder: VM, TVM's default schedules", "untuned", "minilm"),
+    "minilm": _compiled("the encoder: VM, generated kernels", "generated_kernels", "minilm"),
+    "minilm_default": _compiled(
+        "the encoder: VM, TVM's default schedules", "default_schedules", "minilm"
+    ),
     "minilm_g1": Entry("minilm_default in the layout that libdlr reads", "g1", ("minilm_default",)),
 }

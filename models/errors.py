@@ -1,7 +1,10 @@
-"""The one error that the tool reports without a traceback."""
+"""How the tool's commands end."""
 
 import sys
 from collections.abc import Callable
+
+from dlr_compile._errors import CompileError
+from dlr_compile._progress import progress_shown
 
 
 class ToolError(Exception):
@@ -9,10 +12,11 @@ class ToolError(Exception):
 
 
 def exit_status(command: Callable[[], None]) -> int:
-    """Run a command, and turn a `ToolError` into one message and status 1."""
+    """Run a command with its progress shown. A problem to fix gives one message and status 1."""
     try:
-        command()
-    except ToolError as error:
+        with progress_shown("models"):
+            command()
+    except (CompileError, ToolError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
     return 0

@@ -4,6 +4,7 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parent
 ROOT = PACKAGE.parent
+COMPILER_SOURCES = ROOT / "compiler" / "src"
 FIXTURES = PACKAGE / "fixtures"
 BUILT_MODELS = ROOT / "target" / "models"
 ENVIRONMENT = ROOT / "target" / "python"

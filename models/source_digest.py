@@ -2,22 +2,24 @@
 
 import ast
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 
-def source_digest(module: str, root: Path) -> str:
-    """Covers `module` and what it imports from under `root`, but not comments or layout."""
-    trees: dict[Path, ast.Module] = {}
+def source_digest(module: str, roots: Sequence[Path]) -> str:
+    """Covers `module` and what it imports from under `roots`, but not comments or layout."""
+    trees: dict[str, ast.Module] = {}
     pending = [module]
     while pending:
-        path = _source_file(pending.pop(), root)
-        if path is not None and path not in trees:
-            trees[path] = ast.parse(path.read_text())
-            pending += _imported_names(trees[path], path.relative_to(root).parent.parts)
+        name = pending.pop()
+        for root in roots:
+            path = _source_file(name, root)
+            if path is not None and name not in trees:
+                trees[name] = ast.parse(path.read_text())
+                pending += _imported_names(trees[name], path.relative_to(root).parent.parts)
     digest = hashlib.sha256()
-    for path in sorted(trees):
-        digest.update(ast.dump(trees[path]).encode())
+    for name in sorted(trees):
+        digest.update(ast.dump(trees[name]).encode())
     return digest.hexdigest()
 
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from models.formats.cases import Array
-from models.no_telemetry import import_onnxruntime
+from dlr_compile._formats.cases import Array
+from dlr_compile._no_telemetry import import_onnxruntime
 
 Feed = dict[str, Array]
 Session = Any  # onnxruntime ships no type information

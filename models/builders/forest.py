@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from dlr_compile._formats.cases import Array, write_case
+from dlr_compile._formats.manifest import write_manifest
+from dlr_compile._formats.metadata import TensorSpec, write_metadata
+from dlr_compile._prerequisites import find_c_compiler
 from models.downloads import pypi_wheel
-from models.formats.cases import Array, write_case
-from models.formats.manifest import write_manifest
-from models.formats.metadata import TensorSpec, write_metadata
-from models.prerequisites import find_c_compiler
 
 _SHA256 = "840df262eca4845bbdeb0fe9228614207307855ff073dd7476e4ac1a427c6c66"
 _FEATURES = 4

@@ -3,8 +3,8 @@
 import shutil
 from pathlib import Path
 
-from models.formats import executable, layouts
-from models.formats.manifest import write_manifest
+from dlr_compile._formats import executable, layouts
+from dlr_compile._formats.manifest import write_manifest
 
 
 def build(folder: Path, source: Path) -> None:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import onnx
 
-from models.formats.cases import Array, write_case
-from models.runners.onnx_runtime import load_on_onnxruntime
+from dlr_compile._formats.cases import Array, write_case
+from dlr_compile._onnx.reference import load_on_onnxruntime
 
 
 def write_onnx_folder(

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import onnx
 
+from dlr_compile._formats.cases import Array
+from dlr_compile._onnx.dimensions import fix_dimensions
 from models.builders.onnx_folder import write_onnx_folder
 from models.downloads import hugging_face_file
-from models.formats.cases import Array
-from models.networks.dimensions import fix_dimensions
 
 _REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 _MODEL_SHA256 = "759c3cd2b7fe7e93933ad23c4c9181b7396442a2ed746ec7c1d46192c469c46e"

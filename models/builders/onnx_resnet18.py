@@ -7,9 +7,9 @@ import numpy as np
 from PIL import Image, ImageOps
 from safetensors.numpy import load_file
 
+from dlr_compile._formats.cases import Array
 from models.builders.onnx_folder import write_onnx_folder
 from models.downloads import hugging_face_file
-from models.formats.cases import Array
 from models.networks.resnet import IMAGE_SIDE, resnet18
 
 _WEIGHTS_SHA256 = "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612"

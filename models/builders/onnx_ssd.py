@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from dlr_compile._formats.cases import Array
 from models.builders.onnx_folder import write_onnx_folder
 from models.downloads import npm_tarball
-from models.formats.cases import Array
 from models.networks.coco import coco_labels
 from models.networks.ssd import IMAGE_SIDE, ssd_mobilenet
 from models.networks.tfjs import read_tfjs_graph

@@ -3,22 +3,20 @@
 import argparse
 import sys
 
-from models.compiler.logs import hide_tuning_advice
+from dlr_compile._formats import executable
+from dlr_compile._formats.bytecode import Opcode
+from dlr_compile._progress import say
 from models.errors import ToolError, exit_status
 from models.fixture_generator.definitions import all_fixtures
 from models.fixture_generator.generate import generate
 from models.fixture_generator.readme import readme
-from models.formats import executable
-from models.formats.bytecode import Opcode
 from models.paths import FIXTURES
-from models.progress import say
 
 
 def _main() -> None:
     parser = argparse.ArgumentParser(prog="python3 -m models fixtures")
     parser.add_argument("names", nargs="*", metavar="NAME", help="default: every fixture")
     names = parser.parse_args().names
-    hide_tuning_advice()
     fixtures = {fixture.name: fixture for fixture in all_fixtures()}
     if unknown := [name for name in names if name not in fixtures]:
         raise ToolError(f"no fixture is named {unknown[0]!r}; there are: {', '.join(fixtures)}")

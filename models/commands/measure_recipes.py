@@ -1,4 +1,4 @@
-"""Prints each recipe's error on ResNet-18, as the table in docs/models.md."""
+"""Prints each recipe's error on ResNet-18, as the table in docs/compiler.md."""
 
 import subprocess
 import sys
@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from compiler.tests.dlr_command import dlr_command
+from dlr_compile._formats.cases import Array, read_arrays
+from dlr_compile._recipes.providers import all_recipes
+from dlr_compile._recipes.recipe import Precision, Recipe
 from models.build import build_all
 from models.errors import exit_status
-from models.formats.cases import Array, read_arrays
-from models.recipes.providers import all_recipes
-from models.recipes.recipe import Precision, Recipe
-from models.runners.dlr_command import dlr_command
 
 
 def _main() -> None:

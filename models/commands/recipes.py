@@ -2,7 +2,7 @@
 
 import argparse
 
-from models.recipes.providers import all_recipes
+from dlr_compile._recipes.providers import all_recipes
 
 if __name__ == "__main__":
     argparse.ArgumentParser(prog="python3 -m models recipes").parse_args()

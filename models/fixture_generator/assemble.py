@@ -5,7 +5,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from models.compiler.platforms import Platform
+from dlr_compile._recipes.platforms import Platform
 
 
 def assemble(fixture: Path, folder: Path, platform: Platform) -> None:

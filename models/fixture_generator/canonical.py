@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from models.formats.bytecode import Function, Instruction, Opcode
-from models.formats.executable import Executable
+from dlr_compile._formats.bytecode import Function, Instruction, Opcode
+from dlr_compile._formats.executable import Executable
 
 # For each instruction whose first field is an index into a table, the new value of each index.
 Renumbering = Mapping[Opcode, Mapping[int, int]]

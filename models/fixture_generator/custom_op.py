@@ -2,9 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-import tvm
-from tvm import relay, te
-from tvm.relay.op import op as registry
+from dlr_compile._tvm import relay, te, tvm
 
 
 def custom_op(
@@ -15,8 +13,8 @@ def custom_op(
 ) -> relay.Call:
     """Call a new operator that is never fused. `compute` gets one tensor for each argument."""
 
-    def strategy(*_call: object) -> registry.OpStrategy:
-        choices = registry.OpStrategy()
+    def strategy(*_call: object) -> relay.op.op.OpStrategy:
+        choices = relay.op.op.OpStrategy()
         choices.add_implementation(
             lambda _attributes, tensors, _type: [compute(*tensors)],
             lambda _attributes, results, _target: te.create_schedule(results[0].op),
@@ -24,13 +22,13 @@ def custom_op(
         )
         return choices
 
-    registry.register(name)
-    operator = registry.get(name)
+    relay.op.op.register(name)
+    operator = relay.op.op.get(name)
     operator.set_num_inputs(len(arguments))
     operator.set_attrs_type_key("DictAttrs")
     operator.add_type_rel(name, lambda _types, _attributes: result)
-    registry.register_pattern(name, registry.OpPattern.OPAQUE)
-    registry.register_stateful(name, False)
+    relay.op.op.register_pattern(name, relay.op.op.OpPattern.OPAQUE)
+    relay.op.op.register_stateful(name, False)
     generic = tvm.target.override_native_generic_func(f"{name}_strategy")
-    registry.register_strategy(name, generic(strategy))
+    relay.op.op.register_strategy(name, generic(strategy))
     return relay.Call(operator, arguments)

@@ -5,11 +5,10 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 import numpy as np
-import tvm
-from tvm import relay
 
-from models.formats.cases import Array, Tolerances
-from models.formats.executable import Executable
+from dlr_compile._formats.cases import Array, Tolerances
+from dlr_compile._formats.executable import Executable
+from dlr_compile._tvm import relay, tvm
 
 
 class Form(Enum):

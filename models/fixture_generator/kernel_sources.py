@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import tvm
-
-from models.compiler.platforms import Platform
+from dlr_compile._recipes.platforms import Platform
+from dlr_compile._tvm import tvm
 
 _LLVM_BACK_END = "target.build.llvm"
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from dlr_compile._formats.metadata import TensorSpec
 from models.fixture_generator.fixture import Fixture
 from models.fixture_generator.generate import fixture_signature
-from models.formats.metadata import TensorSpec
 
 _MOST_OUTPUTS_LISTED = 13
 _INTRODUCTION = """\

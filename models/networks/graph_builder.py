@@ -37,7 +37,9 @@ class GraphBuilder:
         self, count: int, kind: str, *inputs: str, **attributes: object
     ) -> list[str]:
         outputs = [f"{kind}_{len(self._nodes)}_{index}" for index in range(count)]
-        self._nodes.append(helper.make_node(kind, inputs, outputs, None, None, None, **attributes))
+        self._nodes.append(
+            helper.make_node(kind, inputs, outputs, None, None, None, None, **attributes)
+        )
         return outputs
 
     def finish(

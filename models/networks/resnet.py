@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import onnx
 
-from models.formats.cases import Array
+from dlr_compile._formats.cases import Array
 from models.networks.graph_builder import GraphBuilder
 
 IMAGE_SIDE = 224

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from dlr_compile._formats.cases import Array
 from models.errors import ToolError
-from models.formats.cases import Array
 
 Node = dict[str, Any]
 

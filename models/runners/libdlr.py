@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
+from dlr_compile._formats.cases import Array, read_arrays
 from models.errors import ToolError, exit_status
-from models.formats.cases import Array, read_arrays
 
 _CPU = 1
 

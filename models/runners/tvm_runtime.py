@@ -5,11 +5,9 @@ from functools import partial
 from pathlib import Path
 
 import ml_dtypes
-import tvm
-from tvm.contrib import graph_executor
-from tvm.runtime import vm
 
-from models.formats.cases import Array
+from dlr_compile._formats.cases import Array
+from dlr_compile._tvm import graph_executor, tvm
 
 
 def load_on_tvm(folder: Path, input_names: Sequence[str]) -> Callable[..., list[Array]]:
@@ -19,21 +17,21 @@ def load_on_tvm(folder: Path, input_names: Sequence[str]) -> Callable[..., list[
     graph = folder / "compiled_model.json"
     params = folder / "compiled.params"
     if code.exists():
-        executable = vm.Executable.load_exec(bytearray(code.read_bytes()), library)
+        executable = tvm.runtime.vm.Executable.load_exec(bytearray(code.read_bytes()), library)
         if params.exists():
             executable.load_late_bound_consts(str(params))
-        return partial(_run_vm, vm.VirtualMachine(executable, tvm.cpu()))
+        return partial(_run_vm, tvm.runtime.vm.VirtualMachine(executable, tvm.cpu()))
     if graph.exists():
         executor = graph_executor.create(graph.read_text(), library, tvm.cpu())
         executor.load_params(params.read_bytes())
         return partial(_run_graph, executor, input_names)
     if library.type_key == "VMExecutable":
-        return partial(_run_vm, vm.VirtualMachine(library, tvm.cpu()))
+        return partial(_run_vm, tvm.runtime.vm.VirtualMachine(library, tvm.cpu()))
     executor = graph_executor.GraphModule(library["default"](tvm.cpu()))
     return partial(_run_graph, executor, input_names)
 
 
-def _run_vm(machine: vm.VirtualMachine, *inputs: Array) -> list[Array]:
+def _run_vm(machine: tvm.runtime.vm.VirtualMachine, *inputs: Array) -> list[Array]:
     return list(_flattened(machine.run(*map(_to_tvm, inputs))))
 
 

@@ -4,7 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from models import prerequisites
+from dlr_compile import CompileError
+from dlr_compile._prerequisites import find_c_compiler
+from models import environment
 from models.catalogue import CATALOGUE
 from models.errors import ToolError
 from models.paths import BUILT_MODELS, PACKAGE, ROOT
@@ -45,8 +47,8 @@ def test_bad_usage_exits_with_2() -> None:
 
 
 def test_python_passes_on_its_arguments_and_status() -> None:
-    result = _tool("python", "-c", "import models, numpy; print(numpy.__version__); exit(7)")
-    assert (result.returncode, result.stdout) == (7, "1.26.4\n")
+    result = _tool("python", "-c", "import models, attrs; print(attrs.__version__); exit(7)")
+    assert (result.returncode, result.stdout) == (7, "26.1.0\n")
 
 
 @pytest.mark.parametrize("name", ["cc", "aarch64-linux-gnu-gcc", "arm-linux-gnueabihf-gcc"])
@@ -54,12 +56,12 @@ def test_a_missing_compiler_is_named(
     name: str, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
 ) -> None:
     monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(ToolError, match=f"missing prerequisite: the C compiler `{name}`"):
-        prerequisites.find_c_compiler(name)
+    with pytest.raises(CompileError, match=f"missing prerequisite: the C compiler `{name}`"):
+        find_c_compiler(name)
 
 
 def test_a_missing_python_is_named(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setattr(sys, "version_info", (3, 12, 0))
-    with pytest.raises(ToolError, match=r"missing prerequisite: Python 3\.11"):
-        prerequisites.find_python()
+    monkeypatch.setattr(sys, "version_info", (3, 15, 0))
+    with pytest.raises(ToolError, match=r"missing prerequisite: Python 3\.10 to 3\.14"):
+        environment.find_python()

@@ -4,14 +4,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import tvm
 
-from models.compiler.platforms import X86_64
+from dlr_compile._formats.cases import Array, read_arrays
+from dlr_compile._recipes.platforms import X86_64
+from dlr_compile._tvm import tvm
 from models.fixture_generator.assemble import assemble
 from models.fixture_generator.definitions import all_fixtures
 from models.fixture_generator.export import export
 from models.fixture_generator.readme import readme
-from models.formats.cases import Array, read_arrays
 from models.paths import FIXTURES
 from models.runners.tvm_runtime import load_on_tvm
 

@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from dlr_compile import CompileError
+from dlr_compile._formats import executable, layouts
+from dlr_compile._formats.bytecode import Instruction, Opcode
+from dlr_compile._formats.cases import read_arrays
+from dlr_compile._recipes.platforms import X86_64
 from models.build import build_all
-from models.compiler.platforms import X86_64
-from models.errors import ToolError
 from models.fixture_generator.assemble import assemble
-from models.formats import executable, layouts
-from models.formats.bytecode import Instruction, Opcode
-from models.formats.cases import read_arrays
-from models.formats.storage_merging import merge_storages
+from models.fixture_generator.storage_merging import merge_storages
 from models.paths import FIXTURES
 
 _WITH_EVERY_LAYOUT = ["dense_softmax", "while_loop", "conv"]
@@ -95,11 +95,11 @@ def test_instruction_hashes(instruction: Instruction, written_by_tvm: int) -> No
 def test_a_truncated_executable_is_refused_by_name() -> None:
     data = (FIXTURES / "add" / "code.ro").read_bytes()
     for length in range(len(data)):
-        with pytest.raises(ToolError, match=r"cut\.ro: expected"):
+        with pytest.raises(CompileError, match=r"cut\.ro: expected"):
             executable.parse(data[:length], "cut.ro")
 
 
 def test_late_bound_constants_need_layout_g4() -> None:
     program = executable.parse((FIXTURES / "late_bound" / "code.ro").read_bytes())
-    with pytest.raises(ToolError, match="G3 cannot hold the late-bound constant"):
+    with pytest.raises(CompileError, match="G3 cannot hold the late-bound constant"):
         layouts.encode(program, layouts.Layout.G3)

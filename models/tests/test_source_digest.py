@@ -27,6 +27,6 @@ def test_only_imported_code_matters(
     (tmp_path / "tool").mkdir()
     for name, source in _SOURCES.items():
         (tmp_path / "tool" / f"{name}.py").write_text(source)
-    before = source_digest("tool.main", tmp_path)
+    before = source_digest("tool.main", [tmp_path])
     (tmp_path / "tool" / f"{module}.py").write_text(f"{_SOURCES[module]}\n{addition}")
-    assert (source_digest("tool.main", tmp_path) != before) == matters
+    assert (source_digest("tool.main", [tmp_path]) != before) == matters

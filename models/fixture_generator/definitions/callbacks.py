@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
-from tvm import relay, te, tir, topi
-from tvm.contrib import cblas as contrib_cblas
 
+from dlr_compile._formats.cases import Array
+from dlr_compile._tvm import cblas as contrib_cblas
+from dlr_compile._tvm import relay, te, tir, topi
 from models.fixture_generator.custom_op import custom_op
 from models.fixture_generator.fixture import EXACT, Fixture, floats, module_of
-from models.formats.cases import Array
 
 _SORT_SHAPE = (3, 4, 5)
 _SORTABLE = ["float32", "float64", "int32", "int64", "float16"]

@@ -1,9 +1,8 @@
 """Loops, calls, closures and algebraic data types."""
 
 import numpy as np
-from tvm import relay
-from tvm.relay import loops
 
+from dlr_compile._tvm import relay
 from models.fixture_generator.fixture import EXACT, Fixture, floats, int32, module_of, parse_module
 
 _LIST = """
@@ -19,7 +18,7 @@ def while_loop() -> Fixture:
     steps = relay.var("steps", shape=(), dtype="int32")
     x = relay.var("x", shape=(16,))
     state = [relay.var("done", shape=(), dtype="int32"), relay.var("value", shape=(16,))]
-    loop = loops.while_loop(
+    loop = relay.loops.while_loop(
         lambda done, _value: done < steps,
         state,
         lambda done, value: [done + relay.const(1), value + relay.const(1.0)],

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 import numpy as np
-from tvm import relay, te, tir
 
+from dlr_compile._tvm import relay, te, tir
 from models.fixture_generator.custom_op import custom_op
 from models.fixture_generator.definitions.tensors import dense_softmax
 from models.fixture_generator.fixture import EXACT, Fixture, Form, floats, module_of

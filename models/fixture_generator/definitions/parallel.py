@@ -1,11 +1,11 @@
 """Kernels that use the thread pool and the workspace allocator."""
 
 import numpy as np
-from tvm import relay, te, tir
 
+from dlr_compile._formats.cases import Array
+from dlr_compile._tvm import relay, te, tir
 from models.fixture_generator.custom_op import custom_op
 from models.fixture_generator.fixture import EXACT, Fixture, floats, module_of
-from models.formats.cases import Array
 
 # TVM keeps buffers of up to 1 KB on the stack; larger ones are workspaces.
 _SCRATCH_LENGTH = 4096

@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 import numpy as np
-from tvm import relay
 
+from dlr_compile._formats.bytecode import Instruction, Opcode
+from dlr_compile._formats.executable import Executable
+from dlr_compile._tvm import relay
 from models.fixture_generator.fixture import EXACT, Fixture, floats, module_of
-from models.formats.bytecode import Instruction, Opcode
-from models.formats.executable import Executable
 
 
 def add() -> Fixture:

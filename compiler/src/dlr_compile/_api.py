@@ -1,0 +1,66 @@
+"""The public functions. They load nothing heavy until the request is known to make sense."""
+
+from collections.abc import Mapping
+from os import PathLike, fspath
+from pathlib import Path
+
+from dlr_compile._prerequisites import require_supported_host
+from dlr_compile._recipes.providers import all_recipes, find_recipe
+from dlr_compile._recipes.this_machine import default_recipe
+from dlr_compile._request import Executor, Request
+
+
+def compile(
+    source: str | PathLike[str],
+    output: str | PathLike[str],
+    *,
+    recipe: str | None = None,
+    dims: Mapping[str, int] | None = None,
+    executor: Executor = "vm",
+    file: str | None = None,
+    calibration: str | PathLike[str] | None = None,
+    inputs: str | PathLike[str] | None = None,
+    force: bool = False,
+) -> Path:
+    """Compile an ONNX model into a folder for `dlr`, and return that folder.
+
+    Progress goes to the logger `dlr_compile`, at level INFO. Use one thread at a time.
+
+    Args:
+        source: An ONNX file, a folder or a Hugging Face id.
+        output: The folder to make. It appears whole or not at all.
+        recipe: One of `recipes()`. By default, full precision for this machine.
+        dims: Sizes for open dimensions, by name. The others stay dynamic.
+        executor: "vm", or "graph", which needs every dimension fixed.
+        file: Which `.onnx` file of a folder or repository.
+        calibration: For int8, a folder of typical inputs, as `SAMPLE/input_N.npy`.
+        inputs: A folder of `input_N.npy` for the test case. By default, the first calibration
+            sample, or made-up values.
+        force: Replace the model that `output` holds.
+
+    Raises:
+        CompileError: The model cannot be compiled as asked. The message says why.
+    """
+    require_supported_host()
+    request = Request(
+        source=fspath(source),
+        output=Path(output),
+        recipe=default_recipe() if recipe is None else find_recipe(recipe),
+        dims=dict(dims or {}),
+        executor=executor,
+        file=file,
+        calibration=None if calibration is None else Path(calibration),
+        inputs=None if inputs is None else Path(inputs),
+        force=force,
+    )
+    request.recipe.platform.require_c_compiler()
+
+    from dlr_compile._pipeline.run import run
+
+    run(request)
+    return request.output
+
+
+def recipes() -> list[str]:
+    """The names that `compile` takes as its `recipe`."""
+    return [recipe.name for recipe in all_recipes()]

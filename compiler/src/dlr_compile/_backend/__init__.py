@@ -1,0 +1,1 @@
+"""Drives TVM: from a Relay module to the files of a model folder."""

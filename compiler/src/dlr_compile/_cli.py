@@ -1,0 +1,81 @@
+"""The `dlr-compile` command."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import dlr_compile
+from dlr_compile._progress import progress_shown
+from dlr_compile._request import EXECUTORS, is_size
+
+
+def main(command_line: Sequence[str] | None = None) -> int:
+    parser = argument_parser("dlr-compile")
+    parser.add_argument(
+        "--recipe",
+        help=f"one of {', '.join(dlr_compile.recipes())}; default: full precision for this machine",
+    )
+    parser.add_argument(
+        "--version", action="version", version=f"%(prog)s {dlr_compile.__version__}"
+    )
+    arguments = parser.parse_args(command_line)
+    try:
+        with progress_shown(parser.prog):
+            compile_as_asked(arguments)
+    except dlr_compile.CompileError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+def argument_parser(program: str) -> argparse.ArgumentParser:
+    """Takes all but `--recipe`, which `python3 -m models compile` requires and we do not."""
+    parser = argparse.ArgumentParser(
+        prog=program,
+        description="Compiles an ONNX model into a folder for dlr, with one test case.",
+    )
+    add = parser.add_argument
+    add("source", metavar="SOURCE", help="an ONNX file, a folder or a Hugging Face id")
+    add("-o", "--output", required=True, type=Path, metavar="DIR", help="the folder to make")
+    add("--file", metavar="NAME", help="which .onnx file of the folder or repository")
+    add("--executor", choices=EXECUTORS, default="vm", help="default: vm")
+    add(
+        "--dim",
+        action="append",
+        default=[],
+        type=_dimension,
+        metavar="NAME=SIZE",
+        help="fix an open dimension; the others stay dynamic",
+    )
+    add("--calibration", type=Path, metavar="DIR", help="for int8: DIR/SAMPLE/input_N.npy")
+    add(
+        "--inputs",
+        type=Path,
+        metavar="DIR",
+        help="DIR/input_N.npy for the test case; default: the first calibration sample, or made up",
+    )
+    add("--force", action="store_true", help="replace the model that the output folder holds")
+    return parser
+
+
+def compile_as_asked(arguments: argparse.Namespace) -> None:
+    folder = dlr_compile.compile(
+        arguments.source,
+        arguments.output,
+        recipe=arguments.recipe,
+        dims=dict(arguments.dim),
+        executor=arguments.executor,
+        file=arguments.file,
+        calibration=arguments.calibration,
+        inputs=arguments.inputs,
+        force=arguments.force,
+    )
+    print(folder)
+
+
+def _dimension(text: str) -> tuple[str, int]:
+    name, _, size = text.rpartition("=")
+    if not (name and size.isdecimal() and is_size(int(size))):
+        raise argparse.ArgumentTypeError(f"expected NAME=SIZE with a positive size, found {text!r}")
+    return name, int(size)

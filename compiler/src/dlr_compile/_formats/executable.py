@@ -1,0 +1,83 @@
+"""Reads the `code.ro` of a CPU model as TVM 0.14 to 0.19 write it (layout G6)."""
+
+from dataclasses import dataclass
+
+from dlr_compile._formats.bytecode import Function, Instruction, Opcode
+from dlr_compile._formats.encoding import Reader, blob, u64
+
+MAGIC = u64(0xD225DE2F4214151D)
+CPU = 1
+INLINE_CONSTANT = 0
+LATE_BOUND_CONSTANT = 1
+
+
+@dataclass(frozen=True)
+class Constant:
+    """A serialised tensor, split where its elements begin."""
+
+    header: bytes
+    elements: bytes
+
+    def encode(self) -> bytes:
+        return self.header + blob(self.elements)
+
+
+@dataclass(frozen=True)
+class Executable:
+    version: str
+    global_names: list[str]
+    constants: list[Constant | str]  # a name stands for a late-bound constant
+    kernels: list[str]
+    kernel_attributes: list[tuple[int, list[tuple[str, str]]]]
+    functions: list[Function]
+
+    def opcodes(self) -> set[Opcode]:
+        return {step.opcode for function in self.functions for step in function.code}
+
+
+def parse(data: bytes, name: str = "code.ro") -> Executable:
+    reader = Reader(data, name)
+    if (magic := reader.take(8)) != MAGIC:
+        raise reader.error("the magic number of a Relay VM executable", magic.hex())
+    version = reader.text()
+    devices = reader.vector(lambda: (reader.i32(), reader.i32(), reader.blob()))
+    if devices != [(CPU, 0, b"")]:
+        raise reader.error("one CPU device, in layout G6", devices)
+    reader.i32()  # with one device, this and every other device index is 0
+    global_names = reader.vector(reader.text)
+    constants = reader.vector(lambda: _constant(reader))
+    reader.vector(reader.i64)
+    kernels = reader.vector(reader.text)
+    attributes = reader.vector(
+        lambda: (reader.i64(), reader.vector(lambda: (reader.text(), reader.text())))
+    )
+    functions = reader.vector(lambda: _function(reader))
+    reader.finish()
+    return Executable(version, global_names, constants, kernels, attributes, functions)
+
+
+def _constant(reader: Reader) -> Constant | str:
+    if reader.i32() == LATE_BOUND_CONSTANT:
+        return reader.text()
+    before_rank = reader.take(24)
+    rank = reader.take(4)
+    dtype = reader.take(4)
+    shape = reader.take(8 * int.from_bytes(rank, "little"))
+    return Constant(before_rank + rank + dtype + shape, reader.blob())
+
+
+def _function(reader: Reader) -> Function:
+    name, register_count, instruction_count = reader.vector(reader.text)
+    parameters = reader.vector(reader.text)
+    reader.vector(reader.i64)
+    code = [_instruction(reader) for _ in range(int(instruction_count))]
+    return Function(name, int(register_count), parameters, code)
+
+
+def _instruction(reader: Reader) -> Instruction:
+    _hash, opcode, *fields = reader.vector(reader.i64)
+    if opcode == Opcode.ALLOC_STORAGE and fields[6] > 0:
+        # With a static shape, the size field holds an address from the compiler's heap.
+        # Nothing reads it, and it would make every build differ.
+        fields[0] = 0
+    return Instruction(Opcode(opcode), tuple(fields))

@@ -1,0 +1,120 @@
+"""Writes an executable in any of the six layouts that `code.ro` has had.
+
+No compiler of the older ones can be installed any more, so their files are made by rewriting.
+"""
+
+import math
+from enum import IntEnum
+
+from dlr_compile._errors import CompileError
+from dlr_compile._formats.bytecode import Function, Instruction, Opcode
+from dlr_compile._formats.encoding import U64_MASK, i32, text, u64, vector
+from dlr_compile._formats.executable import (
+    CPU,
+    INLINE_CONSTANT,
+    LATE_BOUND_CONSTANT,
+    MAGIC,
+    Constant,
+    Executable,
+)
+
+
+class Layout(IntEnum):
+    G1 = 1  # DLR 1.4 to 1.9
+    G2 = 2  # adds kernel attributes
+    G3 = 3  # adds a device table, and names devices by index instead of by type
+    G4 = 4  # adds late-bound constants
+    G5 = 5  # adds KillRegister
+    G6 = 6  # adds memory scopes and static storage shapes
+
+
+# Development versions, as Neo wrote them: each stands for several layouts.
+_OLD_VERSIONS = {
+    Layout.G1: "0.8.dev0",
+    Layout.G2: "0.8.dev0",
+    Layout.G3: "0.9.dev0",
+    Layout.G4: "0.9.dev0",
+    Layout.G5: "0.9.dev0",
+}
+
+
+def encode(executable: Executable, layout: Layout = Layout.G6) -> bytes:
+    sections = [MAGIC, text(_OLD_VERSIONS.get(layout, executable.version))]
+    if layout >= Layout.G3:
+        scope = text("") if layout == Layout.G6 else b""
+        sections += [u64(1), i32(CPU), i32(0), scope, i32(0)]
+    sections += [
+        vector(text, executable.global_names),
+        vector(lambda constant: _constant(constant, layout), executable.constants),
+        vector(u64, [_device(layout)] * len(executable.constants)),
+        vector(text, executable.kernels),
+    ]
+    if layout >= Layout.G2:
+        sections.append(vector(_attributes, executable.kernel_attributes))
+    sections.append(vector(lambda function: _function(function, layout), executable.functions))
+    return b"".join(sections)
+
+
+def instruction_hash(instruction: Instruction) -> int:
+    state = int(instruction.opcode)
+    for field in instruction.fields:
+        state ^= (field + 0x9E3779B9 + (state << 6) + (state >> 2)) & U64_MASK
+    return state
+
+
+def static_storage_size(allocation: Instruction) -> int | None:
+    """The bytes that an AllocStorage asks for, unless a register holds the size."""
+    _size, _alignment, _code, bits, lanes, _device, rank, _destination, *shape = allocation.fields
+    return math.prod(shape) * math.ceil(bits * lanes / 8) if rank else None
+
+
+def _device(layout: Layout) -> int:
+    return CPU if layout < Layout.G3 else 0
+
+
+def _constant(constant: Constant | str, layout: Layout) -> bytes:
+    if isinstance(constant, Constant):
+        return (i32(INLINE_CONSTANT) if layout >= Layout.G4 else b"") + constant.encode()
+    if layout < Layout.G4:
+        raise CompileError(f"layout {layout.name} cannot hold the late-bound constant {constant}")
+    return i32(LATE_BOUND_CONSTANT) + text(constant)
+
+
+def _attributes(entry: tuple[int, list[tuple[str, str]]]) -> bytes:
+    kernel, pairs = entry
+    return u64(kernel) + vector(lambda pair: text(pair[0]) + text(pair[1]), pairs)
+
+
+def _function(function: Function, layout: Layout) -> bytes:
+    if layout < Layout.G6:
+        groups = [_lowered(step, layout, function.register_count) for step in function.code]
+        function = function.expanded(groups, new_registers=1)
+    header = [function.name, str(function.register_count), str(len(function.code))]
+    code = (vector(u64, [instruction_hash(i), i.opcode, *i.fields]) for i in function.code)
+    devices = [_device(layout)] * len(function.parameters)
+    return b"".join(
+        [vector(text, header), vector(text, function.parameters), vector(u64, devices), *code]
+    )
+
+
+def _lowered(instruction: Instruction, layout: Layout, spare_register: int) -> list[Instruction]:
+    """The instructions of an older layout that do what one of G6 does."""
+    opcode = instruction.opcode
+    fields = instruction.fields
+    device = _device(layout)
+    if opcode == Opcode.KILL_REGISTER and layout < Layout.G5:
+        return []
+    if opcode == Opcode.LOAD_CONST:
+        return [Instruction(opcode, (fields[0], fields[2]))]
+    if opcode == Opcode.DEVICE_COPY:
+        return [Instruction(opcode, (fields[0], device, device, fields[3]))]
+    if opcode == Opcode.ALLOC_STORAGE:
+        after_size = (*fields[1:5], device, fields[7])
+        size = static_storage_size(instruction)
+        if size is None:
+            return [Instruction(opcode, (fields[0], *after_size))]
+        return [
+            Instruction(Opcode.LOAD_CONSTI, (size, spare_register)),
+            Instruction(opcode, (spare_register, *after_size)),
+        ]
+    return [instruction]

@@ -1,0 +1,49 @@
+"""The processors that models are compiled for, and how their kernels are linked."""
+
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from dlr_compile._errors import CompileError
+from dlr_compile._prerequisites import find_c_compiler
+
+
+@dataclass(frozen=True)
+class Platform:
+    name: str
+    architecture: str  # as Rust spells it
+    triple: str
+    options: str  # the rest of TVM's target string
+    c_compiler: str
+
+    @property
+    def target(self) -> str:
+        return f"llvm -mtriple={self.triple} {self.options}"
+
+    def require_c_compiler(self) -> str:
+        return find_c_compiler(self.c_compiler)
+
+    def link(self, library: Path, sources: Sequence[Path], options: Sequence[str] = ()) -> None:
+        command = [self.require_c_compiler(), "-shared", "-fPIC", "-o", str(library)]
+        result = subprocess.run(
+            [*command, *map(str, sources), *options], capture_output=True, text=True, check=False
+        )
+        if result.returncode != 0:
+            raise CompileError(f"{self.c_compiler} could not link {library.name}:\n{result.stderr}")
+
+
+X86_64 = Platform("x86-64", "x86_64", "x86_64-linux-gnu", "-mcpu=x86-64", "cc")
+X86_64_V3 = Platform("x86-64-v3", "x86_64", "x86_64-linux-gnu", "-mcpu=x86-64-v3", "cc")
+AARCH64 = Platform(
+    "aarch64", "aarch64", "aarch64-linux-gnu", "-mattr=+neon", "aarch64-linux-gnu-gcc"
+)
+ARMV7 = Platform(
+    "armv7",
+    "arm",
+    # Without a vendor LLVM misreads the triple, and calls libgcc in the wrong convention.
+    "armv7-unknown-linux-gnueabihf",
+    "-mattr=+neon -mfloat-abi=hard",
+    "arm-linux-gnueabihf-gcc",
+)
+PLATFORMS = {platform.name: platform for platform in (X86_64, X86_64_V3, AARCH64, ARMV7)}

@@ -1,0 +1,13 @@
+"""The only way to TVM, which works only in a prepared process. ruff refuses any other import."""
+
+# ruff: noqa: E402, TID251
+
+from dlr_compile._tvm_setup import prepare_for_tvm
+
+prepare_for_tvm()
+
+import tvm
+from tvm import relay, te, tir, topi
+from tvm.contrib import cblas, graph_executor
+
+__all__ = ["cblas", "graph_executor", "relay", "te", "tir", "topi", "tvm"]

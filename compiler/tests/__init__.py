@@ -1,0 +1,1 @@
+"""Tests of the compiler. They need nothing from `models`."""

@@ -1,0 +1,124 @@
+"""Bad input to `compile` gives one message, and leaves the user's files alone."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx.parser
+import pytest
+
+from compiler.tests.small_network import images, save_samples, save_small_network, small_network
+from dlr_compile._cli import main
+from dlr_compile._onnx.source import find_onnx_file, load_onnx
+from dlr_compile._pipeline.destination import staged_folder
+
+Refusal = Callable[..., str]
+
+
+@pytest.fixture
+def refusal(
+    tmp_path: Path, monkeypatch: pytest.MonkeyPatch, capsys: pytest.CaptureFixture[str]
+) -> Refusal:
+    """Runs the command in a folder that holds `small.onnx`, and returns its error."""
+    save_small_network(tmp_path, "batch")
+    monkeypatch.chdir(tmp_path)
+
+    def run(*options: str, source: str = "small.onnx", recipe: str = "x86_64_fp32") -> str:
+        before = sorted(tmp_path.rglob("*"))
+        assert main([source, "--recipe", recipe, "-o", "out", *options]) == 1
+        assert sorted(tmp_path.rglob("*")) == before
+        return capsys.readouterr().err.splitlines()[-1]
+
+    return run
+
+
+def test_unknown_recipe(refusal: Refusal) -> None:
+    assert "there are: x86_64_fp32" in refusal(recipe="armv7_fp16")
+
+
+def test_missing_source(refusal: Refusal) -> None:
+    assert "absent/model.onnx: expected an ONNX file" in refusal(source="absent/model.onnx")
+
+
+@pytest.mark.parametrize("content", [b"", b"not a model"])
+def test_source_that_is_not_onnx(refusal: Refusal, content: bytes) -> None:
+    Path("bad.onnx").write_bytes(content)
+    assert "bad.onnx: expected an ONNX model" in refusal(source="bad.onnx")
+
+
+def test_folder_with_several_models(refusal: Refusal) -> None:
+    Path("._small.onnx").touch()
+    assert find_onnx_file(".", None) == Path("small.onnx")
+    Path("other.onnx").touch()
+    assert "found other.onnx, small.onnx; pick one with --file" in refusal(source=".")
+    assert find_onnx_file(".", "other.onnx") == Path("other.onnx")
+
+
+def test_external_weights_must_be_beside_the_model(refusal: Refusal) -> None:
+    onnx.save(small_network(), "split.onnx", save_as_external_data=True, location="weights")
+    loaded = load_onnx(Path("split.onnx")).graph.initializer
+    assert [w.raw_data for w in loaded] == [w.raw_data for w in small_network().graph.initializer]
+
+    model = onnx.load("split.onnx", load_external_data=False)
+    model.graph.initializer[0].external_data[0].value = "../weights"
+    Path("inner").mkdir()
+    Path("inner/split.onnx").write_bytes(model.SerializeToString())
+    assert "outside its folder, in '../weights'" in refusal(source="inner")
+
+
+def test_operator_that_tvm_lacks(refusal: Refusal) -> None:
+    header = '<ir_version: 8, opset_import: ["" : 13]>'
+    graph = "det (float[1, 2, 2] x) => (float[1] y) { y = Det (x) }"
+    onnx.save(onnx.parser.parse_model(header + graph), "det.onnx")
+    message = refusal(source="det.onnx")
+    assert "det.onnx: TVM could not compile" in message
+    assert "Det" in message
+
+
+def test_unknown_dimension(refusal: Refusal) -> None:
+    assert "named 'rows'; there are: batch" in refusal("--dim", "rows=2")
+
+
+@pytest.mark.parametrize("text", ["batch", "batch=0", "batch=-1", "=3"])
+def test_malformed_dimension_is_bad_usage(refusal: Refusal, text: str) -> None:
+    with pytest.raises(SystemExit, match="2"):
+        refusal("--dim", text)
+
+
+def test_graph_executor_with_an_open_dimension(refusal: Refusal) -> None:
+    assert "add --dim batch=SIZE" in refusal("--executor", "graph")
+
+
+def test_calibration_goes_with_int8(refusal: Refusal) -> None:
+    assert "needs --calibration" in refusal(recipe="x86_64_v3_int8")
+    assert "does not calibrate" in refusal("--calibration", ".")
+    assert "expected input_0.npy" in refusal("--calibration", ".", recipe="x86_64_v3_int8")
+
+
+def test_samples_must_fit_the_model(refusal: Refusal) -> None:
+    sample = save_samples(Path(), images(1).astype("float64")) / "sample_0" / "input_0.npy"
+    expected = f"{sample}: expected float32 [?, 4, 8, 8] for input 'image'"
+    assert f"{expected}, found float64 [1, 4, 8, 8]" in refusal("--inputs", "cases")
+    np.save(sample, np.zeros((1, 3, 8, 8), "float32"))
+    assert f"{expected}, found float32 [1, 3, 8, 8]" in refusal("--inputs", "cases")
+    sample.write_text("not an array")
+    assert f"{expected}, but" in refusal("--inputs", "cases")
+
+
+def test_a_folder_of_other_files_is_never_replaced(refusal: Refusal) -> None:
+    Path("out").mkdir()
+    Path("out/thesis.tex").touch()
+    assert "is no compiled model" in refusal("--force")
+
+
+def test_a_model_is_replaced_only_when_asked(refusal: Refusal) -> None:
+    Path("out").mkdir()
+    Path("out/compiled.meta").touch()
+    assert "pass --force" in refusal()
+    assert "would delete out/small.onnx" in refusal(
+        "--force", source=str(save_small_network(Path("out")))
+    )
+    with staged_folder(Path("out"), replace=True, sources=[]) as folder:
+        (folder / "new").touch()
+    assert list(Path("out").iterdir()) == [Path("out/new")]

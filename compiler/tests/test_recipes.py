@@ -1,0 +1,97 @@
+"""Compiles a model with every recipe and option, and has `dlr` accept it."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from onnx import TensorProto, helper, save
+
+from compiler.tests.dlr_command import dlr_command
+from compiler.tests.small_network import images, save_samples, save_small_network, small_network
+from dlr_compile._cli import main
+from dlr_compile._formats import executable
+from dlr_compile._formats.cases import write_case
+from dlr_compile._onnx.reference import load_on_onnxruntime
+from dlr_compile._pipeline.apply import tolerances_for
+from dlr_compile._recipes.platforms import ARMV7, X86_64, Platform
+from dlr_compile._recipes.providers import all_recipes
+from dlr_compile._recipes.recipe import Precision, Recipe
+
+# DLPack's type code and bit count.
+_WEIGHT_DTYPES = {Precision.FP32: (2, 32), Precision.FP16: (2, 16), Precision.INT8: (0, 8)}
+
+
+def _compile(source: Path, recipe: str, *options: str | Path) -> Path:
+    folder = source.parent / "compiled"
+    assert main([str(source), "--recipe", recipe, "-o", str(folder), *map(str, options)]) == 0
+    return folder
+
+
+def _assert_accepted(folder: Path, platform: Platform = X86_64) -> None:
+    for subcommand in ("verify", "test"):
+        command = [*dlr_command(platform), subcommand, str(folder)]
+        result = subprocess.run(command, capture_output=True, text=True, check=False)
+        assert result.returncode == 0, result.stdout + result.stderr
+
+
+def _declared(folder: Path, role: str) -> dict[str, list[int | None]]:
+    tensors = json.loads((folder / "compiled.meta").read_text())["Model"][role]
+    return {tensor["name"]: tensor["shape"] for tensor in tensors}
+
+
+def _dtype_of_largest_constant(folder: Path) -> tuple[int, ...]:
+    constants = executable.parse((folder / "code.ro").read_bytes()).constants
+    tensors = (each for each in constants if isinstance(each, executable.Constant))
+    return tuple(max(tensors, key=lambda tensor: len(tensor.elements)).header[28:30])
+
+
+def _compile_with_calibration(recipe: Recipe, batch: int | str, scratch: Path) -> Path:
+    options: list[str | Path] = ["--inputs", save_samples(scratch / "unseen", images(9))]
+    if recipe.precision == Precision.INT8:
+        options += ["--calibration", save_samples(scratch, *map(images, range(4)))]
+    return _compile(save_small_network(scratch, batch), recipe.name, *options)
+
+
+@pytest.mark.parametrize("recipe", all_recipes(), ids=lambda recipe: recipe.name)
+def test_fixed_dimensions(recipe: Recipe, tmp_path: Path) -> None:
+    folder = _compile_with_calibration(recipe, 1, tmp_path)
+    assert _declared(folder, "Outputs") == {"logits": [1, 10], "probabilities:0": [1, 10]}
+    # Tolerances alone would also pass a recipe that left the weights in float32.
+    assert _dtype_of_largest_constant(folder) == _WEIGHT_DTYPES[recipe.precision]
+    _assert_accepted(folder, recipe.platform)
+
+
+@pytest.mark.parametrize("recipe", all_recipes(), ids=lambda recipe: recipe.name)
+def test_an_open_dimension_stays_dynamic(recipe: Recipe, tmp_path: Path) -> None:
+    folder = _compile_with_calibration(recipe, "batch", tmp_path)
+    assert _declared(folder, "Inputs") == {"image": [None, 4, 8, 8]}
+    batch = images(10, batch=5)
+    expected = load_on_onnxruntime(small_network("batch"))(batch)
+    write_case(folder, "batch_5", [batch], expected, tolerances_for(recipe.precision, expected))
+    _assert_accepted(folder, recipe.platform)
+
+
+def test_graph_executor_with_a_fixed_dimension(tmp_path: Path) -> None:
+    source = save_small_network(tmp_path, "batch")
+    folder = _compile(source, "x86_64_v3_fp32", "--executor", "graph", "--dim", "batch=3")
+    assert _declared(folder, "Inputs") == {"image": [3, 4, 8, 8]}
+    assert (folder / "compiled_model.json").exists()
+    _assert_accepted(folder)
+
+
+def test_armv7_gets_the_right_results_from_libgcc(tmp_path: Path) -> None:
+    """The processor cannot convert 64-bit integers, so this kernel calls a helper."""
+    graph = helper.make_graph(
+        [helper.make_node("Cast", ["ids"], ["floats"], to=TensorProto.FLOAT)],
+        "cast",
+        [helper.make_tensor_value_info("ids", TensorProto.INT64, [3])],
+        [helper.make_tensor_value_info("floats", TensorProto.FLOAT, [3])],
+    )
+    source = tmp_path / "cast.onnx"
+    save(
+        helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8), source
+    )
+    inputs = save_samples(tmp_path / "inputs", np.array([16, -3, 1 << 40], np.int64))
+    _assert_accepted(_compile(source, "armv7_fp32", "--inputs", inputs), ARMV7)

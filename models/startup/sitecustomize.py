@@ -1,0 +1,16 @@
+"""Lets a script under `python3 -m models python` import TVM as it likes, and whenever it likes."""
+
+import sys
+
+
+class _PrepareForTvm:
+    """A finder that finds nothing, but is asked first."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name == "tvm":
+            from dlr_compile._tvm_setup import prepare_for_tvm
+
+            prepare_for_tvm()
+
+
+sys.meta_path.insert(0, _PrepareForTvm())
