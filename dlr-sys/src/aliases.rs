@@ -5,9 +5,7 @@
 #![forbid(unsafe_code)]
 
 use std::collections::HashMap;
-use std::ffi::OsStr;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use object::elf;
@@ -16,35 +14,30 @@ use object::read::elf::FileHeader;
 use crate::imports::Header;
 
 /// From file names to others of the same length, which fit in place in a string table.
-pub(crate) struct Aliases<'a>(HashMap<&'a [u8], Vec<u8>>);
+pub(crate) struct Aliases<'a>(HashMap<&'a [u8], String>);
 
 impl<'a> Aliases<'a> {
     pub fn new(dependencies: &[(&'a Path, &[u8])]) -> Self {
         let mut contents = DefaultHasher::new();
         dependencies.hash(&mut contents);
-        let alias = |name: &'a [u8]| {
+        let alias = |name: &'a str| {
             let mut hasher = contents.clone();
             name.hash(&mut hasher);
             // The end stays, since a linker may store a shorter string as the tail of this one.
-            let mut alias = name.to_vec();
+            let mut alias = name.as_bytes().to_vec();
             for (index, letter) in alias.iter_mut().take(name.len().saturating_sub(3).min(12)).enumerate() {
                 *letter = b"0123456789ABCDEFGHIJKLMNOPQRSTUV"[(hasher.finish() >> (5 * index)) as usize % 32];
             }
-            (name, alias)
+            let alias =
+                alias.into_iter().map(|byte| if byte.is_ascii() { byte.into() } else { '_' }).collect();
+            (name.as_bytes(), alias)
         };
-        Self(
-            dependencies
-                .iter()
-                .filter_map(|(path, _)| path.file_name())
-                .map(OsStr::as_bytes)
-                .map(alias)
-                .collect(),
-        )
+        Self(dependencies.iter().filter_map(|(path, _)| path.file_name()?.to_str()).map(alias).collect())
     }
 
     pub fn path(&self, path: &Path) -> PathBuf {
-        let alias = path.file_name().and_then(|name| self.0.get(name.as_bytes()));
-        alias.map_or_else(|| path.into(), |alias| path.with_file_name(OsStr::from_bytes(alias)))
+        let alias = path.file_name().and_then(|name| self.0.get(name.as_encoded_bytes()));
+        alias.map_or_else(|| path.into(), |alias| path.with_file_name(alias))
     }
 
     /// `image` with aliases for its own name and for those that it needs.
@@ -56,7 +49,8 @@ impl<'a> Aliases<'a> {
         for entry in table.iter().filter(|entry| [elf::DT_NEEDED, elf::DT_SONAME].contains(&entry.tag)) {
             let name = table.string(entry)?;
             if let Some(alias) = self.0.get(name) {
-                renamed[name.as_ptr().addr() - image.as_ptr().addr()..][..name.len()].copy_from_slice(alias);
+                renamed[name.as_ptr().addr() - image.as_ptr().addr()..][..name.len()]
+                    .copy_from_slice(alias.as_bytes());
             }
         }
         Ok(renamed)

@@ -1,16 +1,15 @@
 //! Opening and linking a model's `compiled.so`.
 
 use std::ffi::{c_int, c_void};
-use std::os::unix::fs::symlink;
 use std::path::{Component, Path};
 use std::{fs, io};
 
-use libloading::os::unix::Library;
+use libloading::Library;
 
 use crate::abi::*;
 use crate::aliases::Aliases;
-use crate::bind_imports;
-use crate::os::{self, MemoryFile};
+use crate::imports::bind_imports;
+use crate::os::{self, MemoryFile, symlink};
 
 /// A compiled function: [`TVMBackendPackedCFunc`] that is not null.
 pub type Kernel = unsafe extern "C" fn(
@@ -99,7 +98,8 @@ impl KernelLibrary {
             let callback = callbacks.addresses().find(|&(name, _)| name == import);
             callback.map(|(_, address)| address).or_else(|| helpers(import))
         };
-        let (mut image, aliases) = (bind_imports(image, resolve)?, Aliases::new(dependencies));
+        let mut image = bind_imports(image, resolve)?;
+        let aliases = Aliases::new(dependencies);
         if !dependencies.is_empty() {
             image = aliases.apply(&image).map_err(io::Error::other)?.into();
         }

@@ -4,10 +4,9 @@
 //! [`abi`] has the types that its kernels exchange with a runtime. [`libdlr`] and [`libtvm`] are
 //! tables of the C++ runtimes' functions, to be filled from [`open_isolated`].
 //!
+//! The crate builds anywhere, and loads libraries only on Linux.
+//!
 //! What is hidden from these pages serves `dlr` alone, and may change in any release.
-
-#[cfg(not(target_os = "linux"))]
-compile_error!("dlr runs on Linux only");
 
 /// DLPack, and the calling convention of TVM's kernels and their callbacks.
 #[allow(missing_docs, non_upper_case_globals)]
@@ -31,16 +30,15 @@ pub mod libtvm {
 
 mod aliases;
 mod imports;
-mod isolation;
 mod kernel_library;
 pub mod libdlr;
 #[doc(hidden)]
 pub mod os;
+mod private_copy;
 mod staging;
 
-use imports::bind_imports;
-pub use isolation::open_isolated;
 pub use kernel_library::{Callbacks, Kernel, KernelLibrary};
 pub use libloading;
+pub use private_copy::open_isolated;
 #[doc(hidden)]
 pub use staging::Staging;

@@ -1,13 +1,12 @@
 //! Handing a model's files to a C++ runtime, which wants paths with the right endings.
 
 use std::io;
-use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use crate::os::MemoryFile;
-use crate::{Callbacks, KernelLibrary};
+use crate::kernel_library::{Callbacks, KernelLibrary};
+use crate::os::{MemoryFile, symlink};
 
 /// A temporary folder of links to files in memory. Nothing is written to disk but the links, so a
 /// small or `noexec` temporary file system does no harm. Dropping it removes the folder.

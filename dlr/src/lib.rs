@@ -37,39 +37,33 @@
 #![deny(unsafe_code)]
 #![warn(clippy::missing_errors_doc, missing_debug_implementations)]
 
-#[cfg(feature = "ndarray-0_17")]
-mod array;
-mod artifact;
-mod dtype;
-mod element;
-mod error;
+// Layers: each imports only those above it.
+mod value;
+
 mod format;
+
+mod artifact;
+
 mod host;
-mod info;
-mod limits;
-mod model;
-mod pipeline;
+
+mod engine;
+
 mod runtime;
-mod tensor;
+
+mod model;
 
 pub use artifact::{Artifact, ArtifactBuilder, FromMetadata, ModelKind};
-pub use dtype::DType;
-pub use element::Element;
-pub use error::{Error, ErrorKind, Result};
-pub use format::executable::Layout;
+pub use engine::{CancelToken, Device, KernelCall, MemoryUsage, Profile, RunOptions};
 pub use format::kernel::KernelInfo;
+pub use format::relay::Layout;
 #[cfg(feature = "half")]
 pub use half::{bf16, f16};
-pub use info::{Dim, Key, TensorInfo};
-pub use model::{
-    Allocator, CancelToken, Device, KernelCall, MemoryUsage, Model, ModelBuilder, OutputIter, Outputs,
-    Profile, RunOptions,
-};
+pub use host::Allocator;
+pub use model::{Model, ModelBuilder, OutputIter, Outputs, Pipeline};
 #[cfg(feature = "ndarray")]
 pub use ndarray;
-pub use pipeline::Pipeline;
 pub use runtime::Runtime;
-pub use tensor::{Tensor, TensorView};
+pub use value::{DType, Dim, Element, Error, ErrorKind, Key, Result, Tensor, TensorInfo, TensorView};
 
 // Losing one of these would break users without changing any signature.
 const _: () = {

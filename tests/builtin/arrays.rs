@@ -8,8 +8,9 @@ use ndarray::{Array2, ArrayView1, ArrayView2, arr1, arr2, s};
 fn strided_arrays_go_in_and_views_come_out() {
     let mut model = Model::load(fixture("add")).unwrap();
     let grid = Array2::from_shape_fn((4, 6), |(row, column)| (10 * row + column) as f32);
-    let (stepped, transposed, row) =
-        (grid.slice(s![..;-2, ..;2]), grid.slice(s![..3, ..2]).reversed_axes(), arr1(&[1.0, 2.0, 3.0]));
+    let stepped = grid.slice(s![..;-2, ..;2]);
+    let transposed = grid.slice(s![..3, ..2]).reversed_axes();
+    let row = arr1(&[1.0, 2.0, 3.0]);
     let plain = arr2(&[[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]]);
     for (a, b) in [(stepped, transposed), (plain.view(), row.broadcast((2, 3)).unwrap())] {
         model.set_input_array("a", &a).unwrap();

@@ -49,7 +49,8 @@ fn bias() -> (&'static str, Tensor) {
 }
 
 fn open(library: &TempDir, graph: &Value, weights: &[(&str, Tensor)], metadata: &str) -> Result<Artifact> {
-    let (graph, params) = (graph.to_string(), params_file(weights));
+    let graph = graph.to_string();
+    let params = params_file(weights);
     let parts: ArtifactBuilder = Artifact::builder().library(library.path().join("compiled.so"));
     parts.graph_bytes(&graph).params_bytes(&params).metadata_bytes(metadata).open()
 }
@@ -77,7 +78,8 @@ fn an_nnvm_graph_flattens_copies_and_reshapes() {
 
 #[test]
 fn the_metadata_can_name_an_input_whose_value_was_saved_with_the_weights() {
-    let (library, weights) = (custom::model(FLAT_ADD, 1), [bias(), ("x", bias().1)]);
+    let library = custom::model(FLAT_ADD, 1);
+    let weights = [bias(), ("x", bias().1)];
     let mut model = Model::builder().load(&open(&library, &old_graph(), &weights, "{}").unwrap()).unwrap();
     assert_eq!(model.run().unwrap().slice::<f32>(0).unwrap(), [20.0, 40.0, 60.0, 80.0]);
     let artifact =
@@ -87,7 +89,8 @@ fn the_metadata_can_name_an_input_whose_value_was_saved_with_the_weights() {
 
 #[test]
 fn a_missing_or_wrong_weight_is_named() {
-    let (library, metadata) = (custom::model(FLAT_ADD, 1), r#"{"Model": {"Inputs": [{"name": "x"}]}}"#);
+    let library = custom::model(FLAT_ADD, 1);
+    let metadata = r#"{"Model": {"Inputs": [{"name": "x"}]}}"#;
     let load =
         |weights: &[_]| Model::builder().load(&open(&library, &old_graph(), weights, metadata).unwrap());
     expect_error(load(&[]), InvalidModel, &["missing", "\"bias\""]);

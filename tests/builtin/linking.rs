@@ -14,7 +14,8 @@ fn times(factor: u32) -> TempDir {
 
 fn expect_old_and_new_to_live_together(replace: impl Fn(&std::path::Path, &std::path::Path)) {
     let folder = times(2);
-    let (artifact, mut old) = (Artifact::open(&folder).unwrap(), Model::load(&folder).unwrap());
+    let artifact = Artifact::open(&folder).unwrap();
+    let mut old = Model::load(&folder).unwrap();
     for factor in [3, 4] {
         let update = times(factor);
         for file in ["compiled.so", "code.ro"] {

@@ -13,7 +13,8 @@ fn open(metadata: impl AsRef<[u8]>) -> Result<Artifact> {
 fn with_input(dtype: &str, shape: &str) -> String {
     let tensor =
         |name, dtype, shape| format!(r#"[{{"name": "{name}", "dtype": {dtype}, "shape": {shape}, "x": 1}}]"#);
-    let (inputs, outputs) = (tensor("ignored", dtype, shape), tensor("y", "\"float32\"", "[\"batch\", 8]"));
+    let inputs = tensor("ignored", dtype, shape);
+    let outputs = tensor("y", "\"float32\"", "[\"batch\", 8]");
     format!("{{\"Unknown\": {{}},\r\n\"Model\": {{\"Inputs\": {inputs},\r\n\"Outputs\": {outputs}}}}}\r\n")
 }
 

@@ -119,7 +119,8 @@ fn many_models_with_equal_kernel_names_live_on_many_threads() {
         for seed in 0..6 {
             let shared = &shared;
             scope.spawn(move || {
-                let (mut random, mut live) = (fastrand::Rng::with_seed(seed), Vec::new());
+                let mut random = fastrand::Rng::with_seed(seed);
+                let mut live = Vec::new();
                 for _ in 0..40 {
                     let index = random.usize(..names.len());
                     let fresh = || load(names[index], Model::builder().threads(2));

@@ -138,9 +138,11 @@ fn deep_recursion_and_long_lists_need_no_stack() {
 /// Most of these fail at once, so each instruction is dropped again if it fails the program.
 #[test]
 fn random_programs_end_in_a_result_or_an_error_and_return_their_memory() {
-    let (mut random, mut longest) = (fastrand::Rng::with_seed(11), 0);
+    let mut random = fastrand::Rng::with_seed(11);
+    let mut longest = 0;
     let library = std::fs::read(fixture("add").join("compiled.so")).unwrap();
-    let (template, loader) = (with_add(Vec::new()), Model::builder().cpu_check(false).memory_limit(1 << 20));
+    let template = with_add(Vec::new());
+    let loader = Model::builder().cpu_check(false).memory_limit(1 << 20);
     for _ in 0..12 {
         let mut code = Vec::new();
         for _ in 0..60 {

@@ -29,7 +29,8 @@ fn check<T: Element + PartialOrd>(library: &tempfile::TempDir, draw: impl Fn(f64
         let mut shape: Vec<_> = (0..random.usize(1..4)).map(|_| random.usize(1..5)).collect();
         let axis = random.usize(..shape.len());
         shape[axis] = [1, 7, 200, 1500][round % 4];
-        let (k, ascending) = (if random.bool() { 0 } else { random.usize(1..=shape[axis]) }, random.bool());
+        let k = if random.bool() { 0 } else { random.usize(1..=shape[axis]) };
+        let ascending = random.bool();
         let spread = [3.0, 200.0, 1e12][round % 3];
         let input = ArrayD::from_shape_simple_fn(&shape[..], || match random.usize(..60) {
             special @ ..5 => draw([0.0, -0.0, f64::INFINITY, f64::NEG_INFINITY, f64::NAN][special]),

@@ -3,13 +3,20 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use super::assemble::Sources;
-use super::discover;
-use super::folder::Folder;
-use super::part::Contents;
-use crate::error::bail;
-use crate::limits::{BINARY_BYTES, GRAPH_BYTES, METADATA_BYTES};
-use crate::{Artifact, Result};
+use super::contents::Contents;
+use super::open::{from_folder, from_source, split};
+use super::opened::Artifact;
+use super::part::Part;
+use super::roles::{self, Kernels, Parts, ProgramFile};
+use super::source::{NoFiles, Source};
+use crate::value::{Result, bail};
+
+impl Artifact {
+    /// Starts an artifact whose parts are named one by one.
+    pub fn builder<'a>() -> ArtifactBuilder<'a> {
+        ArtifactBuilder::default()
+    }
+}
 
 /// Makes an [`Artifact`] from parts, each given by its path or as bytes.
 ///
@@ -26,23 +33,23 @@ use crate::{Artifact, Result};
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct ArtifactBuilder<'a> {
-    library: Option<Source<'a>>,
-    executable: Option<Source<'a>>,
-    graph: Option<Source<'a>>,
-    params: Option<Source<'a>>,
-    metadata: Option<Source<'a>>,
+    library: Option<Given<'a>>,
+    executable: Option<Given<'a>>,
+    graph: Option<Given<'a>>,
+    params: Option<Given<'a>>,
+    metadata: Option<Given<'a>>,
 }
 
 macro_rules! parts {
     ($($by_path:ident, $by_bytes:ident: $what:literal;)*) => {$(
         #[doc = concat!("The path of ", $what, ".")]
         pub fn $by_path(self, path: impl Into<PathBuf>) -> Self {
-            Self { $by_path: Some(Source::Path(path.into())), ..self }
+            Self { $by_path: Some(Given::Path(path.into())), ..self }
         }
 
         #[doc = concat!("The contents of ", $what, ". They need not be aligned.")]
         pub fn $by_bytes(self, bytes: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
-            Self { $by_path: Some(Source::Bytes(bytes.as_ref())), ..self }
+            Self { $by_path: Some(Given::Bytes(bytes.as_ref())), ..self }
         }
     )*};
 }
@@ -61,42 +68,54 @@ impl<'a> ArtifactBuilder<'a> {
     /// # Errors
     /// As for [`Artifact::open`].
     pub fn open(&self) -> Result<Artifact> {
-        let read =
-            |source: &Option<Source>, role, limit| source.as_ref().map(|it| it.read(role, limit)).transpose();
-        let sources = match &self.library {
-            Some(Source::Path(path)) => discover::beside_library(path)?,
-            Some(bytes) => {
-                Sources::new("<model>".into(), bytes.read("<library>", BINARY_BYTES)?, Folder::default())
+        match &self.library {
+            Some(Given::Path(path)) => {
+                let (folder, name) = split(path);
+                from_folder(folder, |source| {
+                    self.parts(path.clone(), source.read(name, Part::Library)?, source)
+                })
             }
+            Some(bytes) => from_source(NoFiles, |source| {
+                self.parts("<model>".into(), bytes.read("<library>", Part::Library)?, source)
+            }),
             None => bail!(InvalidModel, "a model needs a kernel library: call `library` or `library_bytes`"),
-        };
-        let sources = Sources {
-            executable: read(&self.executable, "<executable>", BINARY_BYTES)?,
-            graph: read(&self.graph, "<graph>", GRAPH_BYTES)?,
-            params: read(&self.params, "<params>", BINARY_BYTES)?,
-            metadata: read(&self.metadata, "<metadata>", METADATA_BYTES)?,
-            ..sources
-        };
-        sources.assemble()
+        }
+    }
+
+    /// `source` has the libraries that `library` depends on.
+    fn parts(&self, path: PathBuf, library: Contents, source: &dyn Source) -> Result<Parts<'static>> {
+        let read =
+            |given: &Option<Given>, label, part| given.as_ref().map(|it| it.read(label, part)).transpose();
+        let executable = read(&self.executable, "<executable>", Part::Executable)?;
+        let graph = read(&self.graph, "<graph>", Part::Graph)?;
+        let params = read(&self.params, "<params>", Part::Params)?;
+        Ok(Parts {
+            path,
+            program: ProgramFile::new(executable, graph, || roles::only_kernels(library.path()))?,
+            params: Box::new(|| Ok(params)),
+            metadata: read(&self.metadata, "<metadata>", Part::Metadata)?,
+            manifest: Ok(None),
+            kernels: Kernels::new(library, source)?,
+        })
     }
 }
 
 #[derive(Clone)]
-enum Source<'a> {
+enum Given<'a> {
     Path(PathBuf),
     Bytes(&'a [u8]),
 }
 
-impl Source<'_> {
-    fn read(&self, role: &str, limit: u64) -> Result<Contents> {
+impl Given<'_> {
+    fn read(&self, label: &str, part: Part) -> Result<Contents> {
         match self {
-            Self::Path(path) => Contents::read_file(path, limit),
-            Self::Bytes(bytes) => Contents::read(role.into(), bytes.len() as u64, limit, *bytes),
+            Self::Path(path) => Contents::read_file(path, part),
+            Self::Bytes(bytes) => Contents::read(label.into(), bytes.len() as u64, part.limit(), *bytes),
         }
     }
 }
 
-impl fmt::Debug for Source<'_> {
+impl fmt::Debug for Given<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Path(path) => path.fmt(f),

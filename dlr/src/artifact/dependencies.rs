@@ -3,44 +3,40 @@
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Component, Path, PathBuf};
 
-use super::folder::Folder;
-use super::part::Contents;
+use super::contents::Contents;
+use super::part::Part;
+use super::source::{Finder, Source};
 use crate::format::library::Library;
-use crate::{Result, limits};
+use crate::value::{Result, limits};
 
 /// Bounds the look-ups, and with them the depth of the search.
 const MOST_LOOKUPS: u64 = 256;
 
-/// Reads the libraries that `library` needs and `folder` has, each after those that it needs.
-pub(super) fn gather(library: &Library, folder: &Folder) -> Result<Vec<(PathBuf, Contents)>> {
-    let mut search = Search { folder, tried: HashSet::new(), found: Vec::new() };
+/// Reads the libraries that `library` needs and `source` has, each after those that it needs.
+pub(super) fn gather(library: &Library, source: &dyn Source) -> Result<Vec<(PathBuf, Contents)>> {
+    let mut search = Search { source, finder: Finder::new(source), tried: HashSet::new(), found: Vec::new() };
     search.visit(library, Path::new(""))?;
     Ok(search.found)
 }
 
 struct Search<'a> {
-    folder: &'a Folder,
+    source: &'a dyn Source,
+    finder: Finder<'a>,
     tried: HashSet<PathBuf>,
     found: Vec<(PathBuf, Contents)>,
 }
 
 impl Search<'_> {
     fn visit(&mut self, library: &Library, origin: &Path) -> Result<()> {
-        let from_origin = library.run_paths.iter().filter_map(|path| {
-            let rest = path.strip_prefix("$ORIGIN").or_else(|| path.strip_prefix("${ORIGIN}"))?;
-            Some(origin.join(rest.trim_start_matches('/')))
-        });
+        let from_origin = library.origin_paths.iter().map(|place| origin.join(place));
         let places: BTreeSet<_> = from_origin.take(16).chain([origin.into()]).collect();
         for needed in library.needed.iter().filter(|name| !is_system(name)) {
             for place in &places {
                 let wanted: PathBuf =
                     place.join(needed).components().filter(|step| *step != Component::CurDir).collect();
                 if self.tried.insert(wanted.clone()) {
-                    limits::check(
-                        "the number of places to look for libraries",
-                        self.tried.len() as u64,
-                        MOST_LOOKUPS,
-                    )?;
+                    let lookups = self.tried.len() as u64;
+                    limits::check("the number of places to look for libraries", lookups, MOST_LOOKUPS)?;
                     self.load(&wanted)?;
                 }
             }
@@ -49,8 +45,8 @@ impl Search<'_> {
     }
 
     fn load(&mut self, wanted: &Path) -> Result<()> {
-        let Some(name) = self.folder.find(wanted) else { return Ok(()) };
-        let file = self.folder.read(&name, limits::BINARY_BYTES)?;
+        let Some(name) = self.finder.find(wanted)? else { return Ok(()) };
+        let file = self.source.read(&name, Part::Library)?;
         self.visit(&file.parse(Library::parse)?, name.parent().unwrap_or(Path::new("")))?;
         self.found.push((name, file));
         Ok(())

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use super::assemble::Files;
-use super::digest;
-use crate::error::{bail, ensure};
-use crate::format::manifest;
-use crate::{Artifact, Result};
+use super::assembly::Files;
+use super::opened::Artifact;
+use super::source::{Finder, all_files};
+use crate::format::{digest, manifest};
+use crate::value::{Error, ErrorKind, Result, bail, ensure};
 
 impl Artifact {
     /// Checks every file against the digests in Neo's `manifest`.
@@ -17,10 +17,19 @@ impl Artifact {
     /// # Errors
     /// [`Integrity`](crate::ErrorKind::Integrity), naming the file, if one differs or is missing, if
     /// the manifest leaves out a part of the model, or if there is no manifest.
+    /// [`LimitExceeded`](crate::ErrorKind::LimitExceeded) if the manifest is too large.
     pub fn verify(&self) -> Result<()> {
-        let files = &self.0.files;
-        let Some(manifest) = &files.manifest else {
-            bail!(Integrity, "{} has no readable manifest to be checked against", self.path().display());
+        let files = &self.model().files;
+        let source = self.source();
+        let manifest = match &files.manifest {
+            Ok(Some(manifest)) => manifest,
+            Ok(None) => {
+                bail!(Integrity, "{} has no readable manifest to be checked against", self.path().display())
+            }
+            Err(error) if error.kind() == ErrorKind::LimitExceeded => {
+                return Err(Error::new(error.kind(), error));
+            }
+            Err(error) => bail!(Integrity, "there is no readable manifest: {error}"),
         };
         let listed = manifest.parse(manifest::parse)?;
         let mut expected: BTreeMap<&Path, BTreeSet<&str>> = BTreeMap::new();
@@ -28,18 +37,24 @@ impl Artifact {
             expected.entry(Path::new(&file.name)).or_default().insert(&file.digest);
         }
 
-        let mut found = part_digests(files);
+        let mut found = part_digests(files, source.path());
         for (name, digest) in &found {
-            let path = files.folder.path.join(name);
+            let path = source.path().join(name);
             let mut digests = spellings(name).filter_map(|name| expected.get(name)).flatten().peekable();
             let Some(&&first) = digests.peek() else {
                 bail!(Integrity, "the manifest does not list {}", path.display())
             };
             ensure!(digests.any(|listed| listed == digest), Integrity, "{}", differs(&path, first, digest));
         }
-        for name in files.folder.all_names() {
+        let mut beside = all_files(source)?;
+        // That leaves out links to folders, of which a Kubernetes volume is made.
+        let mut finder = Finder::new(source);
+        for name in expected.keys() {
+            beside.extend(finder.find(name)?);
+        }
+        for name in beside {
             if !found.contains_key(&name) && spellings(&name).any(|name| expected.contains_key(name)) {
-                let digest = files.folder.digest(&name)?;
+                let digest = source.digest(&name)?;
                 found.insert(name, digest);
             }
         }
@@ -54,7 +69,7 @@ impl Artifact {
             let Some(wanted) = digests.difference(&present).next() else { continue };
             match candidates.iter().find(|(_, digest)| !digests.contains(digest)) {
                 Some((path, digest)) => {
-                    bail!(Integrity, "{}", differs(&files.folder.path.join(path), wanted, digest))
+                    bail!(Integrity, "{}", differs(&source.path().join(path), wanted, digest))
                 }
                 None => bail!(
                     Integrity,
@@ -76,13 +91,13 @@ fn differs(path: &Path, expected: &str, found: &str) -> String {
     format!("{} differs from the manifest: expected the digest {expected}, found {found}", path.display())
 }
 
-fn part_digests(files: &Files) -> BTreeMap<PathBuf, String> {
-    let name = |path: &Path| path.strip_prefix(&files.folder.path).unwrap_or(path).to_owned();
-    let whole = [&files.library].into_iter().chain(&files.graph).chain(&files.metadata);
-    let whole = whole.chain(files.dependencies.iter().map(|(_, file)| file));
-    let with_weights = files.executable.iter().chain(&files.params);
+fn part_digests(files: &Files, folder: &Path) -> BTreeMap<PathBuf, String> {
+    let name = |path: &Path| path.strip_prefix(folder).unwrap_or(path).to_owned();
+    let whole =
+        files.graph.iter().chain(&files.metadata).chain(files.dependencies.iter().map(|(_, file)| file));
+    let with_weights = [&files.library].into_iter().chain(&files.executable).chain(&files.params);
     whole
-        .map(|file| (name(&file.path), digest::of_chunks([file.bytes()])))
-        .chain(with_weights.map(|part| (name(&part.path), digest::of_chunks(part.chunks()))))
+        .map(|file| (name(file.path()), digest::of_chunks([file.bytes()])))
+        .chain(with_weights.map(|file| (name(file.path()), digest::of_chunks(file.chunks()))))
         .collect()
 }

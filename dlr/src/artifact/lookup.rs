@@ -1,18 +1,18 @@
 //! Typed look-ups in a model's metadata.
 
-use crate::error::error;
+use super::opened::Artifact;
 use crate::format::json::describe;
-use crate::{Artifact, Result};
+use crate::value::{Result, error};
 
 impl Artifact {
     /// Whether the model has a metadata file.
     pub fn has_metadata(&self) -> bool {
-        self.0.metadata.is_some()
+        self.model().metadata.is_some()
     }
 
     /// Whether the metadata has a value, of any type, at a path as [`metadata`](Self::metadata) takes it.
     pub fn has_attribute(&self, path: &str) -> bool {
-        self.0.metadata.as_ref().is_some_and(|metadata| metadata.get(path).is_some())
+        self.model().metadata.as_ref().is_some_and(|metadata| metadata.get(path).is_some())
     }
 
     /// The metadata's value at a dotted path, in which a number picks an item of a list.
@@ -29,10 +29,10 @@ impl Artifact {
     /// [`NotFound`](crate::ErrorKind::NotFound) if there is no such value, and
     /// [`TypeMismatch`](crate::ErrorKind::TypeMismatch) if it is not a `T`.
     pub fn metadata<T: FromMetadata>(&self, path: &str) -> Result<T> {
-        let (Some(metadata), Some(file)) = (&self.0.metadata, &self.0.files.metadata) else {
+        let (Some(metadata), Some(file)) = (&self.model().metadata, &self.model().files.metadata) else {
             return Err(error!(NotFound, "{} has no metadata, so no {path:?}", self.path().display()));
         };
-        let file = file.path.display();
+        let file = file.path().display();
         let value = metadata.get(path).ok_or_else(|| error!(NotFound, "{file} has no {path:?}"))?;
         T::convert(value).map_err(|(wanted, found)| {
             let place = if std::ptr::eq(found, value) { "at" } else { "in the list at" };

@@ -2,13 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Program, Weight};
-use crate::error::{ensure, list};
-use crate::format::executable::Executable;
+use super::program::Program;
+use super::weights::Weight;
 use crate::format::graph::{Argument, Entry, Graph};
 use crate::format::metadata::{Declared, Metadata};
-use crate::info::default_output_name;
-use crate::{DType, Dim, Result, TensorInfo};
+use crate::format::relay::executable::Executable;
+use crate::value::{DType, Dim, Result, Selector, TensorInfo, default_output_name, ensure, error, list};
 
 #[derive(Debug, Default)]
 pub(crate) struct Signature {
@@ -34,6 +33,35 @@ impl Signature {
             }
             Program::Relax => Ok(Self::default()),
         }
+    }
+
+    #[inline]
+    pub fn find_input(&self, key: Selector) -> Result<usize> {
+        key.find("input", &self.inputs).map_err(|error| match key {
+            Selector::Name(name) if self.weights.iter().any(|weight| weight == name) => {
+                error!(
+                    NotFound,
+                    "{name:?} is a weight; to make it an input, list it in the metadata's Model.Inputs"
+                )
+            }
+            _ => error,
+        })
+    }
+
+    /// For a graph without a params file. Nothing then tells its weights from its inputs, unless Relay
+    /// named them or the metadata lists the inputs.
+    pub fn suspect_missing_params(&self, program: &Program, metadata: Option<&Metadata>) -> Option<String> {
+        let is_declared = metadata.is_some_and(|metadata| metadata.inputs.is_some());
+        let is_suspect = matches!(program, Program::Graph { .. })
+            && !is_declared
+            && self.weights.is_empty()
+            && self.inputs.len() > 1;
+        is_suspect.then(|| {
+            format!(
+                "the graph has no params file, so all of {} count as inputs; if some are weights, that file is missing",
+                list(self.inputs.iter().map(TensorInfo::name))
+            )
+        })
     }
 
     /// As in DLR, input names come from the executable and the metadata is matched by position.

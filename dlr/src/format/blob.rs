@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::params::{NamedTensors, read_named, read_tensor};
 use super::reader::Reader;
-use crate::Result;
+use crate::value::Result;
 
 /// Ranges count from the start of the library.
 #[derive(Debug, Default)]
@@ -49,14 +49,18 @@ impl Blob {
 }
 
 fn read_factory(reader: &mut Reader) -> Result<GraphFactory> {
-    let (graph, count, names) = (reader.span()?, reader.u64()?, reader.list(Reader::name)?);
-    let (weights, _module_name) = (read_named(reader, names, count)?, reader.name()?);
+    let graph = reader.span()?;
+    let count = reader.u64()?;
+    let names = reader.list(Reader::name)?;
+    let weights = read_named(reader, names, count)?;
+    let _module_name = reader.name()?;
     Ok(GraphFactory { graph, weights })
 }
 
 /// Reads a constant loader, and says whether any generated function takes constants from it.
 fn feeds_external_code(reader: &mut Reader) -> Result<bool> {
-    let (_names, _tensors, _symbols) =
-        (reader.list(Reader::name)?, reader.list(read_tensor)?, reader.list(Reader::name)?);
+    let _names = reader.list(Reader::name)?;
+    let _tensors = reader.list(read_tensor)?;
+    let _symbols = reader.list(Reader::name)?;
     Ok(reader.list(|reader| reader.list(Reader::name))?.iter().any(|constants| !constants.is_empty()))
 }

@@ -3,10 +3,10 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
+use super::device::accelerator;
 use super::json::{self, Node};
-use super::{RawType, accelerator};
-use crate::error::{bail, ensure};
-use crate::{KernelInfo, Result, limits};
+use super::kernel::KernelInfo;
+use crate::value::{RawType, Result, bail, ensure, limits};
 
 /// A verified graph: each step uses only entries that come before it.
 #[derive(Debug)]
@@ -69,7 +69,8 @@ impl Graph {
         };
 
         for key in ["device_index", "storage_scope"] {
-            let (list, entries) = (attrs.key(key), graph.entries.len());
+            let list = attrs.key(key);
+            let entries = graph.entries.len();
             if list.value[1].as_array().is_some_and(|items| ![0, entries].contains(&items.len())) {
                 return Err(list.at(1).expected(format_args!("a list of {entries}")));
             }
@@ -130,7 +131,8 @@ impl Graph {
                 bail!(InvalidModel, "expected an input and one output for the {name} at {attrs}");
             };
             let output = outputs.start;
-            let (from, to) = (self.entries[input].bytes, self.entries[output].bytes);
+            let from = self.entries[input].bytes;
+            let to = self.entries[output].bytes;
             ensure!(from == to, InvalidModel, "the {name} at {attrs} turns {from} bytes into {to}");
             return Ok(Step::Alias { input, output });
         }

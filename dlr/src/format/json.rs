@@ -4,10 +4,9 @@ use std::fmt;
 
 use serde_json::Value;
 
-use crate::error::{ensure, error};
-use crate::{Error, ErrorKind, Result};
+use crate::value::{Error, ErrorKind, Result, ensure, error};
 
-pub(super) fn parse(bytes: &[u8]) -> Result<Value> {
+pub(crate) fn parse(bytes: &[u8]) -> Result<Value> {
     let is_wide = bytes.starts_with(b"\xFF\xFE")
         || bytes.starts_with(b"\xFE\xFF")
         || bytes.iter().take(2).any(|&b| b == 0);

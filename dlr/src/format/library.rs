@@ -7,8 +7,11 @@ use object::read::elf::{ElfFile, FileHeader, SectionHeader};
 use object::{Endianness, FileKind, Object, ObjectSection, ObjectSegment, ObjectSymbol, SymbolKind, elf};
 
 use super::blob::Blob;
-use crate::error::{bail, ensure, error};
-use crate::{Error, ErrorKind, Result};
+use super::c_strings::dotted_names;
+use crate::value::{Error, ErrorKind, Result, bail, ensure, error};
+
+/// The function through which a library hands out the weights that were linked into it.
+pub(crate) const LINKED_PARAMS: &str = "_lookup_linked_param";
 
 /// Set on a library for 32-bit ARM that passes floats in integer registers.
 const ARM_SOFT_FLOAT: u32 = elf::EF_ARM_ABI_FLOAT_SOFT;
@@ -23,7 +26,8 @@ pub(crate) struct Library {
     /// The newest glibc whose symbols it asks for.
     pub glibc: Option<(u32, u32)>,
     pub needed: Vec<String>,
-    pub run_paths: Vec<String>,
+    /// The places on its run path that start at `$ORIGIN`, as paths from its own folder.
+    pub origin_paths: Vec<String>,
     pub functions: HashSet<String>,
     pub variables: HashSet<String>,
     /// The symbols that it cannot load without, and that name no version.
@@ -66,6 +70,11 @@ impl Library {
             || self.variables.iter().chain(&self.functions).any(|name| name.starts_with("__tvm_ffi_"))
     }
 
+    /// Whether it is a whole model, and not only the kernels that another file calls.
+    pub fn has_program(&self) -> bool {
+        self.blob.executable.is_some() || self.blob.factory.is_some() || self.is_treelite() || self.is_relax()
+    }
+
     /// Whether a model compiler made it, as opposed to a runtime or a dependency in the same folder.
     pub fn is_model(&self) -> bool {
         let is_tvm = self.uses("TVMAPISetLastError") || self.variables.contains("__tvm_dev_mblob");
@@ -93,7 +102,8 @@ impl Library {
 
     fn parse_elf<Header: FileHeader<Endian = Endianness>>(bytes: &[u8]) -> Result<Self> {
         let file = ElfFile::<Header>::parse(bytes).map_err(damaged)?;
-        let (header, endian) = (file.elf_header(), file.endian());
+        let header = file.elf_header();
+        let endian = file.endian();
         let kind = file.kind();
         ensure!(
             header.e_type(endian) == elf::ET_DYN,
@@ -108,9 +118,9 @@ impl Library {
             soft_float: is_arm && header.e_flags(endian).0 & ARM_SOFT_FLOAT != 0,
             ..Self::default()
         };
-        let mut names = Names { budget: bytes.len().saturating_mul(4) };
-        library.read_dynamic_table(&file, &mut names)?;
-        let blob = library.read_symbols(&file, &mut names)?;
+        let mut budget = TableBudget { bytes_left: bytes.len().saturating_mul(4) };
+        library.read_dynamic_table(&file, &mut budget)?;
+        let blob = library.read_symbols(&file, &mut budget)?;
         library.os = match header.e_ident().os_abi {
             elf::ELFOSABI_FREEBSD => "freebsd",
             // Only Bionic calls its C library this.
@@ -120,22 +130,23 @@ impl Library {
         if let Some(range) = blob {
             library.blob = Blob::parse(bytes, range).map_err(|error| error.within("the embedded modules"))?;
         }
-        library.read_sections(&file, &mut names)?;
+        library.read_sections(&file, &mut budget)?;
         Ok(library)
     }
 
     fn read_dynamic_table<Header: FileHeader>(
         &mut self,
         file: &ElfFile<Header>,
-        names: &mut Names,
+        budget: &mut TableBudget,
     ) -> Result<()> {
         let table = file.elf_dynamic_table().map_err(damaged)?;
         ensure!(!table.is_empty(), InvalidModel, "expected a library with section headers, found none");
         for entry in table.iter() {
             match entry.tag {
-                elf::DT_NEEDED => self.needed.push(names.own(table.string(entry))?),
+                elf::DT_NEEDED => self.needed.push(budget.own(table.string(entry))?),
                 elf::DT_RUNPATH | elf::DT_RPATH => {
-                    self.run_paths.extend(names.own(table.string(entry))?.split(':').map(String::from));
+                    let run_path = budget.own(table.string(entry))?;
+                    self.origin_paths.extend(run_path.split(':').filter_map(from_origin).map(String::from));
                 }
                 _ => {}
             }
@@ -147,14 +158,14 @@ impl Library {
     fn read_symbols<Header: FileHeader>(
         &mut self,
         file: &ElfFile<Header>,
-        names: &mut Names,
+        budget: &mut TableBudget,
     ) -> Result<Option<Range<usize>>> {
         let endian = file.endian();
         let versions =
             file.elf_section_table().versions(endian, file.data()).map_err(damaged)?.unwrap_or_default();
         let mut blob = None;
         for symbol in file.dynamic_symbols() {
-            let name = names.own(symbol.name_bytes())?;
+            let name = budget.own(symbol.name_bytes())?;
             let version =
                 versions.version(versions.version_index(endian, symbol.index()).index()).map_err(damaged)?;
             if symbol.is_undefined() {
@@ -181,42 +192,42 @@ impl Library {
         Ok(blob)
     }
 
-    fn read_sections<Header: FileHeader>(&mut self, file: &ElfFile<Header>, names: &mut Names) -> Result<()> {
+    fn read_sections<Header: FileHeader>(
+        &mut self,
+        file: &ElfFile<Header>,
+        budget: &mut TableBudget,
+    ) -> Result<()> {
         let is_code = |section: &object::read::elf::ElfSection<Header>| {
             section.elf_section_header().sh_flags(file.endian()).contains(elf::SHF_EXECINSTR)
         };
         self.code = file.sections().filter(is_code).filter_map(|section| range_of(&section)).collect();
-        self.code.iter().try_for_each(|range| names.spend(range.len()))?;
+        self.code.iter().try_for_each(|range| budget.spend(range.len()))?;
         if !self.uses("TVMBackendGetFuncFromEnv") {
             return Ok(());
         }
         // LLVM kernels cache each function that they look up in a variable that is named after it.
         for symbol in file.symbols().filter(|symbol| symbol.kind() == SymbolKind::Data) {
-            if let Some(name) = names.own(symbol.name_bytes())?.strip_prefix(".tvm_func.") {
+            if let Some(name) = budget.own(symbol.name_bytes())?.strip_prefix(".tvm_func.") {
                 self.callbacks.insert(name.into());
             }
         }
         if self.callbacks.is_empty()
             && let Some(strings) = file.section_by_name(".rodata").and_then(|section| section.data().ok())
         {
-            for start in memchr::memmem::find_iter(strings, b"tvm.contrib.") {
-                let is_name = |byte: &&u8| byte.is_ascii_alphanumeric() || b"._".contains(byte);
-                let end = start + strings[start..].iter().take(256).take_while(is_name).count();
-                if strings.get(end) == Some(&0) {
-                    self.callbacks.insert(names.own(Ok(&strings[start..end]))?);
-                }
+            for name in dotted_names(strings, "tvm.contrib.") {
+                self.callbacks.insert(budget.own(Ok(name.as_bytes()))?);
             }
         }
         Ok(())
     }
 }
 
-/// Tables may overlap in a damaged file. The budget keeps their total in proportion to its size.
-struct Names {
-    budget: usize,
+/// Tables may overlap in a damaged file. This keeps their total in proportion to its size.
+struct TableBudget {
+    bytes_left: usize,
 }
 
-impl Names {
+impl TableBudget {
     fn own(&mut self, name: object::Result<&[u8]>) -> Result<String> {
         let name = name.map_err(damaged)?;
         self.spend(name.len())?;
@@ -224,10 +235,15 @@ impl Names {
     }
 
     fn spend(&mut self, bytes: usize) -> Result<()> {
-        ensure!(bytes <= self.budget, InvalidModel, "the library is damaged: its tables overlap");
-        self.budget -= bytes;
+        ensure!(bytes <= self.bytes_left, InvalidModel, "the library is damaged: its tables overlap");
+        self.bytes_left -= bytes;
         Ok(())
     }
+}
+
+fn from_origin(place: &str) -> Option<&str> {
+    let rest = place.strip_prefix("$ORIGIN").or_else(|| place.strip_prefix("${ORIGIN}"))?;
+    (rest.is_empty() || rest.starts_with('/')).then(|| rest.trim_start_matches('/'))
 }
 
 fn damaged(cause: object::Error) -> Error {

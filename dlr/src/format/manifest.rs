@@ -1,7 +1,7 @@
 //! Neo's `manifest`: the BLAKE2s-256 digest of each file.
 
 use super::json::{self, Node};
-use crate::Result;
+use crate::value::Result;
 
 pub(crate) struct Listed {
     /// A base name, which files in different folders may share.

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::json::{self, Node};
-use crate::{DType, Dim, Result, limits};
+use super::json::Node;
+use crate::value::{DType, Dim, Result, limits};
 
 #[derive(Debug, Default)]
 pub(crate) struct Metadata {
@@ -20,15 +20,15 @@ pub(crate) struct Declared {
 }
 
 impl Metadata {
-    pub fn parse(bytes: &[u8]) -> Result<Self> {
-        let document = json::parse(bytes)?;
+    pub fn new(document: Value) -> Result<Self> {
         let root = Node::root(&document)?;
         let model = root.key("Model");
         if !model.value.is_null() && !model.value.is_object() {
             return Err(model.expected("an object"));
         }
         let tensors = |key| model.key(key).optional(|list| list.list(read_declared));
-        let (inputs, outputs) = (tensors("Inputs")?, tensors("Outputs")?);
+        let inputs = tensors("Inputs")?;
+        let outputs = tensors("Outputs")?;
         Ok(Self { document, inputs, outputs })
     }
 

@@ -2,10 +2,8 @@
 
 use std::ops::Range;
 
-use super::RawType;
 use super::reader::Reader;
-use crate::error::{bail, ensure};
-use crate::{Result, limits};
+use crate::value::{RawType, Result, bail, ensure, limits};
 
 const TENSOR_MAGIC: u64 = 0xDD5E_40F0_96B4_A13F;
 pub(crate) const MAGIC: u64 = 0xF7E5_8D4F_0504_9CB7;
@@ -48,7 +46,9 @@ pub(super) fn read_named(reader: &mut Reader, names: Vec<String>, count: u64) ->
 
 pub(super) fn read_tensor(reader: &mut Reader) -> Result<StoredTensor> {
     reader.magic(TENSOR_MAGIC, "a tensor")?;
-    let (_reserved, device, _device_id) = (reader.u64()?, reader.i32()?, reader.i32()?);
+    let _reserved = reader.u64()?;
+    let device = reader.i32()?;
+    let _device_id = reader.i32()?;
     ensure!(
         device == dlr_sys::abi::kDLCPU,
         InvalidModel,

@@ -2,8 +2,7 @@
 
 use std::ops::Range;
 
-use crate::error::{bail, ensure};
-use crate::{Result, limits};
+use crate::value::{Result, bail, ensure, limits};
 
 /// A position in a file. Every length is a claim, checked against the bytes that remain.
 #[derive(Clone)]
@@ -31,7 +30,8 @@ impl<'a> Reader<'a> {
     }
 
     pub fn skip(&mut self, len: u64) -> Result<Range<usize>> {
-        let (start, left) = (self.position, self.remaining());
+        let start = self.position;
+        let left = self.remaining();
         ensure!(
             len <= left as u64,
             InvalidModel,
@@ -61,7 +61,8 @@ impl<'a> Reader<'a> {
     }
 
     pub fn magic(&mut self, expected: u64, what: &str) -> Result<()> {
-        let (at, found) = (self.position, self.u64()?);
+        let at = self.position;
+        let found = self.u64()?;
         ensure!(
             found == expected,
             InvalidModel,
@@ -87,7 +88,9 @@ impl<'a> Reader<'a> {
     }
 
     pub fn count(&mut self) -> Result<usize> {
-        let (at, count, left) = (self.position, self.u64()?, self.remaining());
+        let at = self.position;
+        let count = self.u64()?;
+        let left = self.remaining();
         ensure!(
             count <= left as u64,
             InvalidModel,
@@ -102,7 +105,8 @@ impl<'a> Reader<'a> {
     }
 
     pub fn finish(&self) -> Result<()> {
-        let (at, left) = (self.position, self.remaining());
+        let at = self.position;
+        let left = self.remaining();
         ensure!(
             left == 0,
             InvalidModel,

@@ -8,8 +8,7 @@ use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
 use dlr_sys::abi::*;
 
-use crate::error::{bail, ensure, error};
-use crate::{DType, Result};
+use crate::value::{DType, EMPTY, Result, bail, ensure, error};
 
 #[derive(Clone, Copy)]
 pub(super) struct Arguments<'a> {
@@ -79,7 +78,8 @@ impl<'a> Arguments<'a> {
             Ok(rank @ 1..) if !start.is_null() => unsafe { slice::from_raw_parts(start, rank) },
             _ => &[],
         };
-        let (dtype, shape) = (DType::from_raw(tensor.dtype.into())?, dims(tensor.shape));
+        let dtype = DType::from_raw(tensor.dtype.into())?;
+        let shape = dims(tensor.shape);
         let bytes = dtype.raw().byte_count(shape.iter().copied());
         let len = bytes.ok_or_else(|| error!(Execution, "{shape:?} is not a possible shape"))? / dtype.size();
         let mut compact_stride = 1;
@@ -92,7 +92,7 @@ impl<'a> Arguments<'a> {
             compact_stride *= dim;
         }
         let start = match len {
-            0 => super::EMPTY.as_ptr(),
+            0 => EMPTY.as_ptr(),
             _ => tensor.data.cast::<u8>().wrapping_add(tensor.byte_offset as usize),
         };
         let is_usable = !start.is_null() && start.addr().is_multiple_of(dtype.size());

@@ -3,8 +3,7 @@
 
 use super::arguments::{Arguments, Operand};
 use super::context::Scope;
-use crate::error::{bail, ensure};
-use crate::{DType, Result};
+use crate::value::{DType, Result, bail, ensure};
 
 /// A product of fewer multiplications is done before another thread could start.
 const THREADED_FROM: usize = 1 << 17;
@@ -52,7 +51,8 @@ pub(super) fn matmul(scope: &Scope, arguments: Arguments) -> Result<()> {
     let c = Matrices::new(arguments.tensor(2)?, false)?;
     let optional =
         |index, default| if index < arguments.len() { arguments.float(index) } else { Ok(default) };
-    let (alpha, beta) = (optional(5, 1.0)?, optional(6, 0.0)?);
+    let alpha = optional(5, 1.0)?;
+    let beta = optional(6, 0.0)?;
 
     let dtypes = [a, b, c].map(|it| it.operand.dtype);
     let is_single = dtypes == [DType::F32; 3];

@@ -5,9 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Buffer;
-use crate::Result;
-use crate::error::error;
+use crate::value::{Buffer, Result, error};
 
 #[derive(Debug, Default)]
 pub(crate) struct Budget {
@@ -39,20 +37,20 @@ impl Budget {
     }
 
     pub fn allocate(self: &Arc<Self>, len: usize) -> Result<Allocation> {
-        let mut charge = Charge::new(self);
-        let buffer = charge.grow(len, || Buffer::zeroed(len))?;
-        Ok(Allocation { buffer, charge })
+        let mut reservation = Reservation::new(self);
+        let buffer = reservation.grow(len, || Buffer::zeroed(len))?;
+        Ok(Allocation { buffer, reservation })
     }
 }
 
 /// Bytes that count against a budget until this is dropped.
 #[derive(Debug)]
-pub(crate) struct Charge {
+pub(crate) struct Reservation {
     budget: Arc<Budget>,
     bytes: usize,
 }
 
-impl Charge {
+impl Reservation {
     pub fn new(budget: &Arc<Budget>) -> Self {
         Self { budget: Arc::clone(budget), bytes: 0 }
     }
@@ -61,10 +59,10 @@ impl Charge {
     fn grow<T>(&mut self, bytes: usize, allocate: impl FnOnce() -> Result<T>) -> Result<T> {
         let budget = &self.budget;
         let limit = budget.limit.unwrap_or(usize::MAX);
-        let charged = budget
+        let reserved = budget
             .held
             .fetch_update(Relaxed, Relaxed, |held| held.checked_add(bytes).filter(|&sum| sum <= limit));
-        let held = charged.map_err(|held| {
+        let held = reserved.map_err(|held| {
             error!(
                 OutOfMemory,
                 "{bytes} bytes on top of the {held} in use would pass the memory limit of {limit}"
@@ -77,7 +75,7 @@ impl Charge {
         Ok(allocated)
     }
 
-    /// Makes room in `list` for `more` items. The list must not outlive the charge.
+    /// Makes room in `list` for `more` items. The list must not outlive the reservation.
     #[inline]
     pub fn reserve<T>(&mut self, list: &mut Vec<T>, more: usize) -> Result<()> {
         if list.capacity() - list.len() >= more { Ok(()) } else { self.enlarge(list, more) }
@@ -101,7 +99,7 @@ impl Charge {
     }
 }
 
-impl Drop for Charge {
+impl Drop for Reservation {
     fn drop(&mut self) {
         self.budget.held.fetch_sub(self.bytes, Relaxed);
     }
@@ -111,7 +109,7 @@ impl Drop for Charge {
 #[derive(Debug)]
 pub(crate) struct Allocation {
     buffer: Buffer,
-    charge: Charge,
+    reservation: Reservation,
 }
 
 impl Allocation {
@@ -119,10 +117,10 @@ impl Allocation {
     /// and a failure changes nothing.
     pub fn resize(&mut self, len: usize) -> Result<()> {
         let old = self.buffer.len();
-        self.buffer = self.charge.grow(len.saturating_sub(old), || Buffer::zeroed(len))?;
+        self.buffer = self.reservation.grow(len.saturating_sub(old), || Buffer::zeroed(len))?;
         let returned = old.saturating_sub(len);
-        self.charge.bytes -= returned;
-        self.charge.budget.held.fetch_sub(returned, Relaxed);
+        self.reservation.bytes -= returned;
+        self.reservation.budget.held.fetch_sub(returned, Relaxed);
         Ok(())
     }
 }

@@ -12,8 +12,7 @@ use super::arguments::Arguments;
 use super::barrier::Barrier;
 use super::context::Scope;
 use super::functions;
-use crate::Result;
-use crate::error::{bail, ensure, error};
+use crate::value::{Result, bail, ensure, error};
 
 pub(crate) fn callbacks() -> Callbacks {
     let mut callbacks = Callbacks::default();
@@ -26,15 +25,6 @@ pub(crate) fn callbacks() -> Callbacks {
     callbacks.func_call = Some(func_call);
     callbacks.set_last_error = Some(set_last_error);
     callbacks
-}
-
-/// The address of a function that libtvm exports to kernels, beyond the callbacks.
-pub(crate) fn helper(name: &str) -> Option<usize> {
-    match name {
-        #[cfg(feature = "half")]
-        _ if name.starts_with("__") => super::float16::helper(name),
-        _ => None,
-    }
 }
 
 /// Does a callback's work. Its error, or its panic, is kept for whoever called the kernel.
@@ -71,7 +61,8 @@ extern "C" fn free_workspace(_device: c_int, _id: c_int, workspace: *mut c_void)
 unsafe extern "C" fn parallel_launch(body: FTVMParallelLambda, closure: *mut c_void, _wish: c_int) -> c_int {
     status(|scope| {
         let Some(body) = body else { bail!(Execution, "it launched no function") };
-        let (tasks, closure) = (scope.task_count(), closure.expose_provenance());
+        let tasks = scope.task_count();
+        let closure = closure.expose_provenance();
         let barrier = Barrier::new(tasks);
         let succeeded = scope.launch(|_, task| {
             let sync_handle = ptr::from_ref(&barrier).cast_mut().cast();

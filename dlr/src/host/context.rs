@@ -5,10 +5,11 @@ use std::cell::{Cell, RefCell};
 use std::ptr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::team::Team;
-use super::{Block, Budget, Charge, Pool};
-use crate::error::{ensure, error};
-use crate::{Allocator, Error, Result};
+use super::allocator::Allocator;
+use super::budget::{Budget, Reservation};
+use super::thread_pool::ThreadPool;
+use super::{Block, Pool};
+use crate::value::{Error, Result, ensure, error};
 
 /// Several tasks a thread even out cores that are unequal or interrupted.
 const TASKS_PER_THREAD: usize = 4;
@@ -21,12 +22,12 @@ pub(crate) struct Context {
     budget: Arc<Budget>,
     /// Tensors, and workspaces outside parallel tasks.
     memory: Workspaces,
-    crew: Option<Crew>,
+    workers: Option<Workers>,
     failure: Failure,
 }
 
-struct Crew {
-    team: Team,
+struct Workers {
+    threads: ThreadPool,
     /// Each lane's tasks have workspaces of their own, so that they never wait for each other.
     lanes: Vec<Mutex<Workspaces>>,
     uses_barrier: bool,
@@ -36,7 +37,7 @@ struct Workspaces {
     pool: Pool,
     /// A failing kernel does not return these.
     lent: Vec<Block>,
-    tables: Charge,
+    table_memory: Reservation,
 }
 
 // SAFETY: the blocks point into `pool`, which moves with them.
@@ -48,12 +49,13 @@ struct Failure(Mutex<Option<Error>>);
 
 impl Context {
     pub fn new(kind: Allocator, budget: &Arc<Budget>, threads: usize, uses_barrier: bool) -> Result<Self> {
-        let crew = (threads > 1).then(|| {
+        let workers = (threads > 1).then(|| {
             let lanes = (0..threads).map(|_| Mutex::new(Workspaces::new(kind, budget))).collect();
-            Team::new(threads).map(|team| Crew { team, lanes, uses_barrier })
+            ThreadPool::new(threads).map(|threads| Workers { threads, lanes, uses_barrier })
         });
-        let (memory, crew) = (Workspaces::new(kind, budget), crew.transpose()?);
-        Ok(Self { kind, budget: Arc::clone(budget), memory, crew, failure: Failure::default() })
+        let memory = Workspaces::new(kind, budget);
+        let workers = workers.transpose()?;
+        Ok(Self { kind, budget: Arc::clone(budget), memory, workers, failure: Failure::default() })
     }
 
     #[inline]
@@ -62,7 +64,7 @@ impl Context {
     }
 
     pub fn pooled_bytes(&self) -> usize {
-        let lanes = self.crew.iter().flat_map(|crew| &crew.lanes);
+        let lanes = self.workers.iter().flat_map(|workers| &workers.lanes);
         self.memory.pool.pooled_bytes() + lanes.map(|lane| lock(lane).pool.pooled_bytes()).sum::<usize>()
     }
 
@@ -72,12 +74,13 @@ impl Context {
         self.memory.reset();
         self.lanes().for_each(Workspaces::reset);
         self.failure.take();
-        self.crew.iter().for_each(|crew| crew.team.end_run());
+        self.workers.iter().for_each(|workers| workers.threads.end_run());
     }
 
     /// Frees every block, and the pools too.
     pub fn release(&mut self) {
-        let (kind, budget) = (self.kind, Arc::clone(&self.budget));
+        let kind = self.kind;
+        let budget = Arc::clone(&self.budget);
         self.memory = Workspaces::new(kind, &budget);
         self.lanes().for_each(|lane| *lane = Workspaces::new(kind, &budget));
     }
@@ -85,7 +88,7 @@ impl Context {
     /// Sizes the pools after a successful run, so that one like it will allocate nothing.
     #[inline]
     pub fn finish_run(&mut self) {
-        self.crew.iter().for_each(|crew| crew.team.end_run());
+        self.workers.iter().for_each(|workers| workers.threads.end_run());
         self.memory.pool.plan_for(self.memory.pool.high_water());
         // Any lane may get any task next time.
         if let Some(most @ 1..) = self.lanes().map(|lane| lane.pool.high_water()).max() {
@@ -95,7 +98,7 @@ impl Context {
                 let _ = lane
                     .pool
                     .reserve(USUAL_WORKSPACES)
-                    .and(lane.tables.reserve(&mut lane.lent, USUAL_WORKSPACES));
+                    .and(lane.table_memory.reserve(&mut lane.lent, USUAL_WORKSPACES));
             }
         }
     }
@@ -104,22 +107,22 @@ impl Context {
     /// Unless it is `worth_threads`, its parallel loops run on this thread alone.
     #[inline]
     pub fn call(&mut self, worth_threads: bool, kernel: impl FnOnce() -> i32) -> Result<()> {
-        let crew = self.crew.as_mut().filter(|_| worth_threads);
-        match Scope::new(&mut self.memory, crew, &self.failure).enter(|_| kernel()) {
+        let workers = self.workers.as_mut().filter(|_| worth_threads);
+        match Scope::new(&mut self.memory, workers, &self.failure).enter(|_| kernel()) {
             0 => Ok(()),
             status => Err(self.failure.take().unwrap_or_else(|| error!(Execution, "it returned {status}"))),
         }
     }
 
     fn lanes(&mut self) -> impl Iterator<Item = &mut Workspaces> {
-        let lanes = self.crew.as_mut().map_or(&mut [][..], |crew| &mut crew.lanes);
+        let lanes = self.workers.as_mut().map_or(&mut [][..], |workers| &mut workers.lanes);
         lanes.iter_mut().map(|lane| lane.get_mut().unwrap_or_else(PoisonError::into_inner))
     }
 }
 
 impl Workspaces {
     fn new(kind: Allocator, budget: &Arc<Budget>) -> Self {
-        Self { pool: Pool::new(kind, budget), lent: Vec::new(), tables: Charge::new(budget) }
+        Self { pool: Pool::new(kind, budget), lent: Vec::new(), table_memory: Reservation::new(budget) }
     }
 
     #[inline]
@@ -147,14 +150,14 @@ thread_local! {
 pub(super) struct Scope<'a> {
     memory: RefCell<&'a mut Workspaces>,
     /// `None` in a task, so that a nested launch runs in place.
-    crew: Option<RefCell<&'a mut Crew>>,
+    workers: Option<RefCell<&'a mut Workers>>,
     failure: &'a Failure,
 }
 
 impl<'a> Scope<'a> {
     #[inline]
-    fn new(memory: &'a mut Workspaces, crew: Option<&'a mut Crew>, failure: &'a Failure) -> Self {
-        Self { memory: RefCell::new(memory), crew: crew.map(RefCell::new), failure }
+    fn new(memory: &'a mut Workspaces, workers: Option<&'a mut Workers>, failure: &'a Failure) -> Self {
+        Self { memory: RefCell::new(memory), workers: workers.map(RefCell::new), failure }
     }
 
     #[inline]
@@ -184,8 +187,8 @@ impl<'a> Scope<'a> {
 
     #[inline]
     pub fn lend(&self, len: usize) -> Result<*mut u8> {
-        let Workspaces { pool, lent, tables } = &mut **self.memory.borrow_mut();
-        tables.reserve(lent, 1)?;
+        let Workspaces { pool, lent, table_memory } = &mut **self.memory.borrow_mut();
+        table_memory.reserve(lent, 1)?;
         let block = pool.allocate_span(len)?;
         lent.push(block);
         Ok(block.start)
@@ -212,19 +215,21 @@ impl<'a> Scope<'a> {
 
     /// How many tasks a parallel loop should be split into.
     pub fn task_count(&self) -> usize {
-        self.crew.as_ref().map_or(1, |crew| {
-            let crew = crew.borrow();
-            crew.team.threads() * if crew.uses_barrier { 1 } else { TASKS_PER_THREAD }
+        self.workers.as_ref().map_or(1, |workers| {
+            let workers = workers.borrow();
+            workers.threads.count() * if workers.uses_barrier { 1 } else { TASKS_PER_THREAD }
         })
     }
 
     /// Runs `body(scope, task)` for each of `task_count` tasks, and says whether all succeeded.
     #[inline]
     pub fn launch(&self, body: impl Fn(&Scope<'_>, usize) -> bool + Sync) -> bool {
-        let (Some(crew), tasks) = (&self.crew, self.task_count()) else { return body(self, 0) };
-        let (Crew { team, lanes, .. }, failure) = (&mut **crew.borrow_mut(), self.failure);
+        let Some(workers) = &self.workers else { return body(self, 0) };
+        let tasks = self.task_count();
+        let Workers { threads, lanes, .. } = &mut **workers.borrow_mut();
+        let failure = self.failure;
         let lanes = &*lanes;
-        team.run(tasks, &|lane, task| {
+        threads.run(tasks, &|lane, task| {
             Scope::new(&mut lock(&lanes[lane]), None, failure).enter(|scope| body(scope, task))
         })
     }

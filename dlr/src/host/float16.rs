@@ -3,20 +3,6 @@
 
 use half::f16;
 
-pub(super) fn helper(name: &str) -> Option<usize> {
-    let function = match name {
-        "__gnu_h2f_ieee" | "__aeabi_h2f" => abi::widen as *const (),
-        "__gnu_f2h_ieee" | "__aeabi_f2h" => abi::narrow as *const (),
-        "__truncdfhf2" | "__aeabi_d2h" => abi::narrow_double as *const (),
-        #[cfg(target_arch = "x86_64")]
-        "__truncsfhf2" => abi::narrow as *const (),
-        #[cfg(target_arch = "x86_64")]
-        "__extendhfsf2" => abi::widen_from_vector_register as *const (),
-        _ => return None,
-    };
-    Some(function.expose_provenance())
-}
-
 /// Rounds once. An inexact step to `f32` ends on an odd value, which can never look like a tie.
 fn from_f64(value: f64) -> f16 {
     let single = value as f32;
@@ -30,7 +16,7 @@ fn from_f64(value: f64) -> f16 {
 }
 
 #[cfg(target_arch = "x86_64")]
-mod abi {
+pub(super) mod abi {
     use half::f16;
 
     /// LLVM 15 moved halves from integer to vector registers and kept the names. This comes back in
@@ -60,7 +46,7 @@ mod abi {
 }
 
 #[cfg(not(target_arch = "x86_64"))]
-mod abi {
+pub(super) mod abi {
     use half::f16;
 
     macro_rules! helpers {
@@ -93,7 +79,8 @@ mod tests {
     #[test]
     fn doubles_round_to_the_nearest_half_and_ties_to_even() {
         for bits in 0..f16::MAX.to_bits() {
-            let (below, above) = (f16::from_bits(bits), f16::from_bits(bits + 1));
+            let below = f16::from_bits(bits);
+            let above = f16::from_bits(bits + 1);
             let tie = below.to_f64().midpoint(above.to_f64());
             assert_eq!(super::from_f64(tie.next_down()), below);
             assert_eq!(super::from_f64(-tie.next_up()), -above);

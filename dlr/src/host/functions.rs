@@ -4,8 +4,7 @@
 use super::arguments::Arguments;
 use super::context::Scope;
 use super::{random, sort};
-use crate::Result;
-use crate::error::{bail, error};
+use crate::value::{Result, bail, error};
 
 type Function = fn(&Scope, Arguments) -> Result<()>;
 

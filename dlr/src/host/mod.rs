@@ -1,25 +1,27 @@
 //! What kernels run on and call back into: memory, threads and the functions that they name.
 
+mod allocator;
 mod arguments;
 mod barrier;
 #[cfg(feature = "cblas")]
 mod blas;
 mod budget;
-mod buffer;
 mod callbacks;
 mod context;
 #[cfg(feature = "half")]
 mod float16;
 mod functions;
+mod helpers;
 mod pool;
 mod radix;
 mod random;
 mod sort;
-mod team;
+mod thread_pool;
 
-pub(crate) use budget::{Allocation, Budget, Charge};
-pub(crate) use buffer::{ALIGNMENT, Buffer, EMPTY};
-pub(crate) use callbacks::{callbacks, helper};
+pub use allocator::Allocator;
+pub(crate) use budget::{Allocation, Budget, Reservation};
+pub(crate) use callbacks::callbacks;
 pub(crate) use context::Context;
 pub(crate) use functions::check_function;
+pub(crate) use helpers::{check_helper, helper};
 pub(crate) use pool::{Block, Pool};

@@ -10,9 +10,9 @@ use std::ops::Range;
 use std::ptr;
 use std::sync::Arc;
 
-use super::{ALIGNMENT, Allocation, Budget, Charge, EMPTY};
-use crate::error::error;
-use crate::{Allocator, Result};
+use super::allocator::Allocator;
+use super::budget::{Allocation, Budget, Reservation};
+use crate::value::{ALIGNMENT, EMPTY, Result, error};
 
 /// Shapes and scalars come and go by the thousand, so sizes up to this many units skip the search.
 const SMALL_UNITS: usize = 8;
@@ -55,7 +55,7 @@ pub(crate) struct Pool {
     small: [SmallClass; SMALL_UNITS],
     /// The addresses that are left in the current page.
     page: Range<usize>,
-    tables: Charge,
+    table_memory: Reservation,
 }
 
 #[derive(Debug, Default)]
@@ -78,7 +78,7 @@ impl Pool {
             free_slots: Vec::new(),
             small: Default::default(),
             page: 0..0,
-            tables: Charge::new(budget),
+            table_memory: Reservation::new(budget),
         }
     }
 
@@ -115,7 +115,7 @@ impl Pool {
         }
         let class = &mut self.small[units - 1];
         class.count += 1;
-        self.tables.reserve(&mut class.free, class.count)?;
+        self.table_memory.reserve(&mut class.free, class.count)?;
         self.page.start += units * ALIGNMENT;
         Ok(self.page.start - units * ALIGNMENT)
     }
@@ -147,7 +147,7 @@ impl Pool {
     #[inline]
     pub fn reserve(&mut self, spans: usize) -> Result<()> {
         let more = spans.saturating_sub(self.plan.holes.len());
-        self.tables.reserve(&mut self.plan.holes, more)
+        self.table_memory.reserve(&mut self.plan.holes, more)
     }
 
     #[inline(never)]
@@ -155,12 +155,13 @@ impl Pool {
         if self.free_slots.is_empty() {
             let slot =
                 u32::try_from(self.separate.len()).map_err(|_| error!(OutOfMemory, "too many buffers"))?;
-            self.tables.reserve(&mut self.free_slots, self.separate.len() + 1)?;
-            self.tables.push(&mut self.separate, None)?;
+            self.table_memory.reserve(&mut self.free_slots, self.separate.len() + 1)?;
+            self.table_memory.push(&mut self.separate, None)?;
             self.free_slots.push(slot);
         }
         let allocation = self.budget.allocate(len)?;
-        let (start, slot) = (allocation.start().as_ptr(), self.free_slots.pop().expect("one was just added"));
+        let start = allocation.start().as_ptr();
+        let slot = self.free_slots.pop().expect("one was just added");
         self.separate[slot as usize] = Some(allocation);
         Ok(Block { start, len, place: Place::Separate { offset, slot } })
     }
@@ -271,7 +272,9 @@ impl Plan {
 
     fn clear(&mut self) {
         self.holes.clear();
-        (self.top, self.high_water, self.spans) = (0, 0, 0);
+        self.top = 0;
+        self.high_water = 0;
+        self.spans = 0;
     }
 }
 
@@ -281,8 +284,9 @@ mod tests {
 
     /// Allocates and frees at random, checks every block, and returns the most bytes that were live.
     fn exercise(pool: &mut Pool, seed: u64) -> usize {
-        let (mut random, mut live, mut most) =
-            (fastrand::Rng::with_seed(seed), Vec::<(Block, usize)>::new(), 0);
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut live = Vec::<(Block, usize)>::new();
+        let mut most = 0;
         pool.reset();
         for _ in 0..300 {
             if !live.is_empty() && random.bool() {
@@ -335,7 +339,7 @@ mod tests {
         let budget = Budget::new(Some(1 << 20));
         let mut pool = Pool::new(Allocator::Pooled, &budget);
         for len in [2 << 20, usize::MAX / 2, usize::MAX] {
-            assert_eq!(pool.allocate(len).unwrap_err().kind(), crate::ErrorKind::OutOfMemory);
+            assert_eq!(pool.allocate(len).unwrap_err().kind(), crate::value::ErrorKind::OutOfMemory);
         }
         pool.allocate(1 << 19).unwrap();
         assert!((1 << 19..=1 << 20).contains(&budget.peak()));

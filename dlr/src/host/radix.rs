@@ -30,7 +30,8 @@ pub(super) fn order_by_high_half(items: &mut [u64], spare: &mut [u64], wanted: u
     let shift = (top_bit + 1).saturating_sub(2 * DIGIT_BITS);
     let prefix = |item: u64| ((high(item) - least) >> shift) as usize;
 
-    let (mut low_counts, mut high_counts) = ([0; DIGITS], [0; DIGITS]);
+    let mut low_counts = [0; DIGITS];
+    let mut high_counts = [0; DIGITS];
     for &item in &*items {
         low_counts[prefix(item) % DIGITS] += 1;
         high_counts[prefix(item) / DIGITS % DIGITS] += 1;
@@ -40,7 +41,8 @@ pub(super) fn order_by_high_half(items: &mut [u64], spare: &mut [u64], wanted: u
 
     let mut done = 0;
     while let Some(step) = items[done..].windows(2).position(|pair| pair[0] > pair[1]) {
-        let (at, shared) = (done + step, prefix(items[done + step]));
+        let at = done + step;
+        let shared = prefix(items[done + step]);
         let start = at - items[..at].iter().rev().take_while(|&&item| prefix(item) == shared).count();
         done = at + items[at..].iter().take_while(|&&item| prefix(item) == shared).count();
         items[start..done].sort_unstable();
@@ -67,7 +69,8 @@ mod tests {
             let len = random.u64(..700);
             let mut items: Vec<u64> =
                 (0..len).map(|index| u64::from(random.u32(..) & mask) << 32 | index).collect();
-            let (mut expected, wanted) = (items.clone(), random.usize(..=items.len()));
+            let mut expected = items.clone();
+            let wanted = random.usize(..=items.len());
             expected.sort_by_key(|item| item >> 32);
             super::order_by_high_half(&mut items, &mut vec![0; len as usize], wanted);
             assert_eq!(items[..wanted], expected[..wanted]);

@@ -5,11 +5,11 @@ use std::f64::consts::TAU;
 
 use super::arguments::Arguments;
 use super::context::Scope;
-use crate::error::{bail, ensure};
-use crate::{DType, Result};
+use crate::value::{DType, Result, bail, ensure};
 
 pub(super) fn uniform(_: &Scope, arguments: Arguments) -> Result<()> {
-    let (low, high) = (arguments.float(0)? as f32, arguments.float(1)? as f32);
+    let low = arguments.float(0)? as f32;
+    let high = arguments.float(1)? as f32;
     let is_range = low < high;
     ensure!(is_range, Execution, "expected low to be below high, found {low} and {high}");
     // Rounding could otherwise reach `high` itself.
@@ -18,7 +18,8 @@ pub(super) fn uniform(_: &Scope, arguments: Arguments) -> Result<()> {
 }
 
 pub(super) fn normal(_: &Scope, arguments: Arguments) -> Result<()> {
-    let (mean, deviation) = (arguments.float(0)?, arguments.float(1)?);
+    let mean = arguments.float(0)?;
+    let deviation = arguments.float(1)?;
     let is_positive = deviation > 0.0;
     ensure!(is_positive, Execution, "expected a positive deviation, found {deviation}");
     // The Box-Muller transform.
@@ -27,8 +28,11 @@ pub(super) fn normal(_: &Scope, arguments: Arguments) -> Result<()> {
 }
 
 pub(super) fn randint(_: &Scope, arguments: Arguments) -> Result<()> {
-    let (low, high, output) = (arguments.integer(0)?, arguments.integer(1)?, arguments.tensor(2)?);
-    let (dtype, span) = (output.dtype, 1_i128 << (8 * output.dtype.size()));
+    let low = arguments.integer(0)?;
+    let high = arguments.integer(1)?;
+    let output = arguments.tensor(2)?;
+    let dtype = output.dtype;
+    let span = 1_i128 << (8 * output.dtype.size());
     let least = match dtype {
         DType::I8 | DType::I16 | DType::I32 | DType::I64 => -span / 2,
         DType::U8 | DType::U16 | DType::U32 | DType::U64 => 0,

@@ -5,8 +5,7 @@
 use super::arguments::{Arguments, Operand};
 use super::context::Scope;
 use super::radix;
-use crate::error::{bail, ensure};
-use crate::{DType, Result};
+use crate::value::{DType, Result, bail, ensure};
 
 /// Fewer elements than this are sorted before another thread could start.
 const THREADED_FROM: usize = 4096;
@@ -63,11 +62,13 @@ struct Rows<'a> {
 
 impl<'a> Rows<'a> {
     fn new(input: Operand<'a>, axis: i64, ascending: bool) -> Result<Self> {
-        let (shape, rank) = (input.shape, input.shape.len() as i64);
+        let shape = input.shape;
+        let rank = input.shape.len() as i64;
         ensure!((-rank..rank).contains(&axis), Execution, "there is no axis {axis} in shape {shape:?}");
         let axis = axis.rem_euclid(rank) as usize;
         let size = |dims: &[i64]| dims.iter().product::<i64>() as usize;
-        let (len, step) = (shape[axis] as usize, size(&shape[axis + 1..]));
+        let len = shape[axis] as usize;
+        let step = size(&shape[axis + 1..]);
         ensure!(u32::try_from(len).is_ok(), LimitExceeded, "a row of {len} elements is too long to sort");
         let count = size(&shape[..axis]) * step;
         Ok(Self { input, count, len, step, ascending, kept: len, counts: None, values: None, indexes: None })
@@ -127,7 +128,8 @@ impl<'a> Rows<'a> {
         let first = self.first(row, self.len);
         let sorted =
             self.counts.map_or(self.len, |counts| ((counts.get(row) as i32).max(0) as usize).min(self.len));
-        let (key, wanted) = (self.key(), self.kept.min(sorted));
+        let key = self.key();
+        let wanted = self.kept.min(sorted);
         // With the position packed under the key, no two items are equal and any sort is stable.
         if self.input.dtype.size() <= 4 {
             let (items, spare) = scratch[..2 * sorted].split_at_mut(sorted);
@@ -172,7 +174,8 @@ impl<'a> Rows<'a> {
 
     /// Past the sorted part, argsort_nms wants each position itself, and TVM's topk writes nothing.
     fn write_row(&self, row: usize, order: impl Iterator<Item = usize> + Clone, sorted: usize) {
-        let (source, target) = (self.first(row, self.len), self.first(row, self.kept));
+        let source = self.first(row, self.len);
+        let target = self.first(row, self.kept);
         let rest = (sorted..self.kept).map(|position| if position < self.len { position } else { 0 });
         if let Some(values) = &self.values {
             let elements = order.clone().map(|position| self.input.get(source + position * self.step));

@@ -1,12 +1,29 @@
 //! Loading an artifact onto a runtime.
 
-use std::sync::Arc;
+use std::path::Path;
 
-use super::Model;
-use crate::error::ensure;
-use crate::host::Budget;
-use crate::runtime::LoadOptions;
-use crate::{Allocator, Artifact, Device, Result, Runtime, limits};
+use super::loaded::Model;
+use crate::artifact::Artifact;
+use crate::engine::{Device, LoadOptions, check_thread_count};
+use crate::host::{Allocator, Budget};
+use crate::runtime::Runtime;
+use crate::value::Result;
+
+impl Model {
+    /// Opens a folder, an archive or a single library, and loads it on the built-in runtime.
+    /// This runs native code from the model's library.
+    ///
+    /// # Errors
+    /// Those of [`Artifact::open`] and [`ModelBuilder::load`].
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        Self::builder().load(&Artifact::open(path)?)
+    }
+
+    /// Starts a load with options.
+    pub fn builder() -> ModelBuilder {
+        ModelBuilder::new()
+    }
+}
 
 /// Loads a [`Model`] with options. An option that the runtime cannot honour fails the load.
 ///
@@ -82,21 +99,12 @@ impl ModelBuilder {
     /// # Errors
     /// If the runtime or this machine cannot run the model, or cannot honour an option.
     pub fn load(&self, artifact: &Artifact) -> Result<Model> {
-        if let Some(threads) = self.options.threads {
-            ensure!(threads > 0, InvalidArgument, "expected at least 1 thread, found 0");
-            limits::check("the number of threads", threads as u64, limits::THREADS)?;
-        }
+        self.options.threads.map(check_thread_count).transpose()?;
         if self.verify {
             artifact.verify()?;
         }
         let budget = Budget::new(self.options.memory_limit);
         let session = self.runtime.load(artifact, &self.options, &budget)?;
-        Ok(Model::new(
-            session,
-            Arc::clone(&artifact.0.signature),
-            budget,
-            self.runtime.clone(),
-            self.options.device,
-        ))
+        Ok(Model::new(session, artifact, budget, &self.runtime, self.options.device))
     }
 }

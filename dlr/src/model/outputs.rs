@@ -4,8 +4,8 @@ use std::fmt;
 use std::iter::FusedIterator;
 use std::ops::Range;
 
-use crate::runtime::Session;
-use crate::{Element, Key, Result, TensorInfo, TensorView};
+use crate::engine::Session;
+use crate::value::{Element, Key, Result, Tensor, TensorInfo, TensorView};
 
 /// The results of a model's last run, borrowed from it. Nested tuples are flattened depth-first.
 ///
@@ -39,7 +39,7 @@ use crate::{Element, Key, Result, TensorInfo, TensorView};
 /// # Ok(()) }
 /// ```
 ///
-/// [`TensorView::to_tensor`] makes a copy that can.
+/// [`to_tensors`](Self::to_tensors) and [`TensorView::to_tensor`] make copies that can.
 #[derive(Clone, Copy)]
 pub struct Outputs<'m> {
     session: &'m dyn Session,
@@ -68,6 +68,14 @@ impl<'m> Outputs<'m> {
         let index = key.selector().find("output", self.names)?;
         let name = self.names[index].name();
         self.session.output(index).as_slice().map_err(|error| error.within(format_args!("output {name:?}")))
+    }
+
+    /// Copies of all the outputs in order, which can outlive the next run or go to another thread.
+    ///
+    /// # Errors
+    /// If memory runs out.
+    pub fn to_tensors(&self) -> Result<Vec<Tensor>> {
+        self.iter().map(Tensor::try_copy).collect()
     }
 
     /// The number of outputs.

@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use iced_x86::{Code, CpuidFeature, Decoder, DecoderOptions, Instruction};
 
-use crate::Result;
-use crate::error::ensure;
+use crate::value::{Result, ensure};
 
 macro_rules! lacking {
     ($($feature:ident: $name:literal, $detected:tt;)*) => {
@@ -46,7 +45,8 @@ pub(super) fn check<'a>(sections: impl Iterator<Item = &'a [u8]>) -> Result<()> 
     if lacking.is_empty() {
         return Ok(());
     }
-    let (mut seen, mut missing) = (vec![false; Code::values().len()], BTreeSet::new());
+    let mut seen = vec![false; Code::values().len()];
+    let mut missing = BTreeSet::new();
     let mut instruction = Instruction::default();
     for section in sections {
         let mut decoder = Decoder::new(64, section, DecoderOptions::NONE);

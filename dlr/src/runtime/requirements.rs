@@ -5,17 +5,26 @@ use std::env::consts::{ARCH, OS};
 use dlr_sys::abi::{kDLCPU, kDLCUDA, kDLOpenCL};
 
 use crate::artifact::Program;
-use crate::error::{bail, ensure, list};
-use crate::format::device_name;
-use crate::format::executable::Constant;
-use crate::{Artifact, Device, ModelKind, Result};
+use crate::artifact::{Artifact, ModelKind};
+use crate::engine::Device;
+use crate::format::device::device_name;
+use crate::format::library::LINKED_PARAMS;
+use crate::format::relay::executable::Constant;
+use crate::value::{Result, bail, ensure, list};
 
-/// The function through which a library hands out the weights that were linked into it.
-pub(super) const LINKED_PARAMS: &str = "_lookup_linked_param";
+pub(super) fn check_host() -> Result<()> {
+    ensure!(
+        cfg!(target_os = "linux"),
+        Unsupported,
+        "dlr loads models only on Linux, and this is {OS}; here an Artifact can be opened, inspected and verified"
+    );
+    Ok(())
+}
 
 pub(super) fn check_platform(artifact: &Artifact) -> Result<()> {
-    let library = &artifact.0.library;
-    let (architecture, os) = (library.architecture, library.os);
+    let library = artifact.library();
+    let architecture = library.architecture;
+    let os = library.os;
     ensure!(
         (architecture, os) == (ARCH, OS),
         Unsupported,
@@ -56,7 +65,7 @@ pub(super) fn check_model(artifact: &Artifact) -> Result<()> {
 
 pub(super) fn check_weights(artifact: &Artifact) -> Result<()> {
     let mut missing = Vec::new();
-    match &artifact.0.program {
+    match artifact.program() {
         Program::Vm { executable, constants } => {
             for pair in executable.constants.iter().zip(constants) {
                 if let (Constant::LateBound(name), None) = pair {
@@ -66,7 +75,8 @@ pub(super) fn check_weights(artifact: &Artifact) -> Result<()> {
         }
         Program::Graph { graph, weights } => {
             for argument in &graph.arguments {
-                let (name, entry) = (&argument.name, &graph.entries[argument.entry]);
+                let name = &argument.name;
+                let entry = &graph.entries[argument.entry];
                 let Some(weight) = weights.get(name) else { continue };
                 ensure!(
                     (weight.dtype, weight.bytes().len()) == (entry.dtype, entry.bytes),
@@ -78,19 +88,19 @@ pub(super) fn check_weights(artifact: &Artifact) -> Result<()> {
                     weight.shape
                 );
             }
-            if !artifact.0.library.functions.contains(LINKED_PARAMS) {
+            if !artifact.library().functions.contains(LINKED_PARAMS) {
                 missing
-                    .extend(artifact.0.signature.weights.iter().filter(|name| !weights.contains_key(*name)));
+                    .extend(artifact.signature().weights.iter().filter(|name| !weights.contains_key(*name)));
             }
         }
         Program::Treelite | Program::Relax => {}
     }
-    match &artifact.0.files.params {
+    match artifact.params_file() {
         _ if missing.is_empty() => Ok(()),
         Some(params) => bail!(
             InvalidModel,
             "weights are missing from {}: {}; use the params file that was compiled with the model",
-            params.path.display(),
+            params.path().display(),
             list(missing)
         ),
         None => {
@@ -101,12 +111,12 @@ pub(super) fn check_weights(artifact: &Artifact) -> Result<()> {
 
 /// The type of device that the model was compiled for, from its metadata or else its program.
 pub(super) fn device_type(artifact: &Artifact) -> i64 {
-    let by_program = match &artifact.0.program {
+    let by_program = match artifact.program() {
         Program::Vm { executable, .. } => executable.accelerator,
         Program::Graph { graph, .. } => graph.accelerator,
         Program::Treelite | Program::Relax => None,
     };
-    let by_library = match artifact.0.library.blob.foreign_module.as_deref() {
+    let by_library = match artifact.library().blob.foreign_module.as_deref() {
         Some("cuda" | "tensorrt") => Some(kDLCUDA),
         Some("opencl") => Some(kDLOpenCL),
         _ => None,
@@ -147,8 +157,9 @@ pub(super) fn check_cpu(artifact: &Artifact, wanted: Option<bool>) -> Result<()>
     );
     #[cfg(all(feature = "cpu-check", target_arch = "x86_64"))]
     if wanted != Some(false) {
-        let image = artifact.0.files.library.bytes();
-        return super::cpu::check(artifact.0.library.code.iter().map(|range| &image[range.clone()]));
+        let sections =
+            artifact.library().code.iter().map(|range| artifact.library_file().range(range.clone()));
+        return super::cpu::check(sections.collect::<Result<Vec<_>>>()?.iter().map(|section| &**section));
     }
     let _ = artifact;
     Ok(())

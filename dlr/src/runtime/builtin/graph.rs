@@ -2,9 +2,9 @@
 //! file can then overwrite an input or a weight.
 #![forbid(unsafe_code)]
 
-use crate::format::bytecode::{Instruction, Register, StorageSize};
-use crate::format::executable::Function;
 use crate::format::graph::{Argument, Entry, Graph, Step};
+use crate::format::relay::bytecode::{Instruction, Register, StorageSize};
+use crate::format::relay::executable::Function;
 
 /// The function takes `inputs` in order, and finds `weights[n]` as constant `n`.
 pub(super) fn translate(graph: &Graph, inputs: &[&Argument], weights: &[&Argument]) -> Function {
@@ -24,8 +24,8 @@ pub(super) fn translate(graph: &Graph, inputs: &[&Argument], weights: &[&Argumen
         match *step {
             Step::Call { kernel, ref inputs, ref outputs, flatten } => {
                 for output in outputs.clone() {
-                    let (entry, size) =
-                        (&graph.entries[output], StorageSize::Bytes(graph.entries[output].bytes));
+                    let entry = &graph.entries[output];
+                    let size = StorageSize::Bytes(graph.entries[output].bytes);
                     let storage = writer.define(|dst| Instruction::AllocStorage { size, device: 0, dst });
                     registers[output] = writer.view(storage, entry, entry.shape.clone());
                 }
@@ -67,7 +67,8 @@ impl Writer {
     }
 
     fn view(&mut self, storage: Register, entry: &Entry, shape: Vec<i64>) -> Register {
-        let (offset, dtype) = (self.zero, entry.dtype);
+        let offset = self.zero;
+        let dtype = entry.dtype;
         self.define(|dst| Instruction::AllocTensor { storage, offset, dtype, shape, dst })
     }
 }

@@ -9,16 +9,23 @@ use std::{ptr, slice};
 
 use dlr_sys::abi::{DLDevice, DLTensor, kDLCPU};
 
-use super::module::FixedTensor;
 use super::program::Cell;
-use super::scalars::Dims;
-use crate::error::{bail, ensure, error};
-use crate::format::RawType;
-use crate::host::{ALIGNMENT, Block, Budget, Buffer, Charge, EMPTY, Pool};
-use crate::{DType, Error, Result, TensorView};
+use super::scalars::{Dims, first_integer};
+use crate::host::{Block, Pool};
+use crate::host::{Budget, Reservation};
+use crate::value::{
+    ALIGNMENT, Buffer, DType, EMPTY, Error, RawType, Result, TensorView, bail, ensure, error,
+};
 
 /// What every version of TVM's planner aligns offsets to.
 const OFFSET_ALIGNMENT: usize = 64;
+
+/// A constant of the program, in memory that the heap does not own.
+pub(super) struct FixedTensor {
+    pub dtype: RawType,
+    pub shape: Vec<i64>,
+    pub data: *const [u8],
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Id(u32);
@@ -77,16 +84,16 @@ impl Object {
             strides: ptr::null_mut(),
             byte_offset: 0,
         };
-        let (kind, owner, link, block) = (Kind::Nothing, Owner::Run, Id::NOTHING, Block::EMPTY);
+
         Self {
             count: 0,
-            kind,
-            owner,
+            kind: Kind::Nothing,
+            owner: Owner::Run,
             tag: 0,
-            link,
+            link: Id::NOTHING,
             len: 0,
             raw,
-            block,
+            block: Block::EMPTY,
             shape: Vec::new(),
             fields: Vec::new(),
         }
@@ -148,7 +155,7 @@ pub(super) struct Heap {
     free: Id,
     /// The memory of the program's cells, each aligned for kernels.
     cells: Buffer,
-    tables: Charge,
+    table_memory: Reservation,
 }
 
 impl Heap {
@@ -156,15 +163,22 @@ impl Heap {
     /// The data of `fixed` must stay valid and unchanged while the heap lives.
     pub unsafe fn new(fixed: &[FixedTensor], cells: &[Cell], budget: &Arc<Budget>) -> Result<Self> {
         // These few belong to the loaded program, like the weights, and not to the working memory.
-        let tables = Charge::new(&Budget::new(None));
+        let table_memory = Reservation::new(&Budget::new(None));
         let mut memory = Buffer::zeroed(cells.len().saturating_mul(ALIGNMENT))?;
         for (bytes, cell) in memory.chunks_mut(ALIGNMENT).zip(cells) {
             if let Cell::Integer(value) = cell {
                 bytes[..8].copy_from_slice(&value.to_ne_bytes());
             }
         }
-        let (objects, free) = (vec![Object::blank()], Id::NOTHING);
-        let mut heap = Self { objects, first_counted: 0, untouched: 1, free, cells: memory, tables };
+
+        let mut heap = Self {
+            objects: vec![Object::blank()],
+            first_counted: 0,
+            untouched: 1,
+            free: Id::NOTHING,
+            cells: memory,
+            table_memory,
+        };
         for FixedTensor { dtype, shape, data } in fixed {
             let id = heap.create(Kind::Tensor, Owner::Module, data.cast::<u8>().cast_mut(), data.len())?;
             heap.describe(id, *dtype, shape.iter().copied())?;
@@ -188,20 +202,21 @@ impl Heap {
             heap.describe(id, dtype, shape.iter().copied())?;
         }
         heap.objects.shrink_to_fit();
-        Ok(Self { first_counted: heap.untouched, tables: Charge::new(budget), ..heap })
+        Ok(Self { first_counted: heap.untouched, table_memory: Reservation::new(budget), ..heap })
     }
 
     /// Forgets every value of the last run.
     #[inline]
     pub fn reset(&mut self) {
-        (self.untouched, self.free) = (self.first_counted, Id::NOTHING);
+        self.untouched = self.first_counted;
+        self.free = Id::NOTHING;
     }
 
     pub fn release_tables(&mut self, budget: &Arc<Budget>) {
         self.reset();
         self.objects.truncate(self.first_counted as usize);
         self.objects.shrink_to_fit();
-        self.tables = Charge::new(budget);
+        self.table_memory = Reservation::new(budget);
     }
 
     #[inline]
@@ -213,6 +228,27 @@ impl Heap {
     pub fn expect(&self, id: Id, kind: Kind) -> Result<&Object> {
         let object = self.get(id);
         if object.kind == kind { Ok(object) } else { Err(object.is_not(kind)) }
+    }
+
+    #[inline]
+    pub fn integer(&self, id: Id) -> Result<i64> {
+        let tensor = self.expect(id, Kind::Tensor)?;
+        first_integer(tensor.dtype().bits, tensor.bytes()).ok_or_else(|| {
+            error!(Execution, "expected an integer, found {}{:?}", tensor.dtype(), tensor.shape())
+        })
+    }
+
+    /// The dimensions that a tensor lists. One of rank 0 stands for the shape of a scalar.
+    #[inline]
+    pub fn dims(&self, id: Id, dims: &mut Dims) -> Result<()> {
+        let tensor = self.expect(id, Kind::Tensor)?;
+        let dtype = tensor.dtype();
+        let rank = match *tensor.shape() {
+            [] => 0,
+            [rank] if dtype == DType::I64.raw() || dtype == DType::I32.raw() => rank as usize,
+            _ => bail!(Execution, "expected a shape, found {dtype}{:?}", tensor.shape()),
+        };
+        dims.read(rank, dtype.bits, tensor.bytes())
     }
 
     #[inline]
@@ -287,8 +323,13 @@ impl Heap {
             }
         };
         let object = &mut self.objects[id.0 as usize];
-        (object.count, object.kind, object.owner, object.link) = (1, kind, owner, Id::NOTHING);
-        (object.raw.data, object.len, object.block) = (data.cast(), len, Block::EMPTY);
+        object.count = 1;
+        object.kind = kind;
+        object.owner = owner;
+        object.link = Id::NOTHING;
+        object.raw.data = data.cast();
+        object.len = len;
+        object.block = Block::EMPTY;
         object.fields.clear();
         Ok(id)
     }
@@ -296,16 +337,17 @@ impl Heap {
     #[cold]
     fn add_slot(&mut self) -> Result<()> {
         ensure!(self.untouched < u32::MAX, OutOfMemory, "the run holds too many values");
-        self.tables.push(&mut self.objects, Object::blank())
+        self.table_memory.push(&mut self.objects, Object::blank())
     }
 
     #[inline(always)]
     fn describe(&mut self, id: Id, dtype: RawType, dims: impl ExactSizeIterator<Item = i64>) -> Result<Id> {
         let object = &mut self.objects[id.0 as usize];
         object.shape.clear();
-        self.tables.reserve(&mut object.shape, dims.len())?;
+        self.table_memory.reserve(&mut object.shape, dims.len())?;
         object.shape.extend(dims);
-        (object.raw.dtype, object.raw.ndim) = (dtype.into(), object.shape.len() as i32);
+        object.raw.dtype = dtype.into();
+        object.raw.ndim = object.shape.len() as i32;
         object.raw.shape = object.shape.as_mut_ptr();
         Ok(id)
     }
@@ -346,7 +388,9 @@ impl Heap {
 
     pub fn copy(&mut self, source: Id, pool: &mut Pool) -> Result<Id> {
         let original = self.expect(source, Kind::Tensor)?;
-        let (dtype, len, dims) = (original.dtype(), original.len, Dims::from(original.shape()));
+        let dtype = original.dtype();
+        let len = original.len;
+        let dims = Dims::from(original.shape());
         let id = self.tensor(dtype, &dims, len, pool)?;
         // SAFETY: both have `len` bytes, and the new tensor shares its own with nothing.
         unsafe {
@@ -395,7 +439,7 @@ impl Heap {
     pub fn record(&mut self, kind: Kind, tag: u32, fields: impl ExactSizeIterator<Item = Id>) -> Result<Id> {
         let id = self.create(kind, Owner::Run, EMPTY.as_ptr(), 0)?;
         self.objects[id.0 as usize].tag = tag;
-        self.tables.reserve(&mut self.objects[id.0 as usize].fields, fields.len())?;
+        self.table_memory.reserve(&mut self.objects[id.0 as usize].fields, fields.len())?;
         for field in fields {
             self.retain(field);
             self.objects[id.0 as usize].fields.push(field);

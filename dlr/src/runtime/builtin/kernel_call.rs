@@ -8,9 +8,9 @@ use dlr_sys::Kernel;
 use dlr_sys::abi::{TVMValue, kTVMDLTensorHandle, kTVMNullptr};
 
 use super::heap::{Heap, Id, Kind, Object, Owner};
-use crate::Result;
-use crate::error::bail;
-use crate::host::{Charge, Context};
+use crate::host::Context;
+use crate::host::Reservation;
+use crate::value::{Result, bail};
 
 /// A kernel with less data than this is done before another thread could start on it.
 const THREADED_FROM_BYTES: usize = 16 << 10;
@@ -31,25 +31,26 @@ impl KernelCaller {
         heap: &Heap,
         args: impl ExactSizeIterator<Item = Id>,
         outputs: usize,
-        tables: &mut Charge,
+        table_memory: &mut Reservation,
     ) -> Result<bool> {
         self.values.clear();
         self.bytes = 0;
-        let (first_output, mut last) = (args.len() - outputs, Id::NOTHING);
+        let first_output = args.len() - outputs;
+        let mut last = Id::NOTHING;
         for (index, id) in args.enumerate() {
             let is_output = index >= first_output;
             match heap.get(id) {
                 tuple if tuple.kind == Kind::Tuple => {
                     for &field in tuple.fields() {
-                        self.add(heap.expect(field, Kind::Tensor)?, is_output, tables)?;
+                        self.add(heap.expect(field, Kind::Tensor)?, is_output, table_memory)?;
                     }
                 }
-                _ => self.add(heap.expect(id, Kind::Tensor)?, is_output, tables)?,
+                _ => self.add(heap.expect(id, Kind::Tensor)?, is_output, table_memory)?,
             }
             last = id;
         }
         if let Some(more @ 1..) = self.values.len().checked_sub(self.codes.len()) {
-            tables.reserve(&mut self.codes, more)?;
+            table_memory.reserve(&mut self.codes, more)?;
             self.codes.resize(self.values.len(), kTVMDLTensorHandle);
         }
         // TVM skips a kernel whose only result is empty, and some count on that.
@@ -57,23 +58,26 @@ impl KernelCaller {
     }
 
     #[inline]
-    fn add(&mut self, tensor: &Object, is_output: bool, tables: &mut Charge) -> Result<()> {
+    fn add(&mut self, tensor: &Object, is_output: bool, table_memory: &mut Reservation) -> Result<()> {
         match tensor.owner {
             Owner::Module if is_output => bail!(Execution, "it would write to a constant"),
             Owner::Caller if is_output => bail!(Execution, "it would write to an input"),
             _ => {}
         }
         self.bytes = self.bytes.saturating_add(tensor.len());
-        tables.push(&mut self.values, TVMValue { v_handle: ptr::from_ref(tensor.raw()).cast_mut().cast() })
+        table_memory
+            .push(&mut self.values, TVMValue { v_handle: ptr::from_ref(tensor.raw()).cast_mut().cast() })
     }
 
     /// # Safety
     /// `kernel` must be loaded, and the heap must not have changed since `prepare`.
     #[inline]
     pub unsafe fn call(&mut self, kernel: Kernel, context: &mut Context) -> Result<()> {
-        let (values, codes, count) =
-            (self.values.as_mut_ptr(), self.codes.as_mut_ptr(), self.values.len() as c_int);
-        let (mut result, mut result_code) = (TVMValue { v_int64: 0 }, kTVMNullptr);
+        let values = self.values.as_mut_ptr();
+        let codes = self.codes.as_mut_ptr();
+        let count = self.values.len() as c_int;
+        let mut result = TVMValue { v_int64: 0 };
+        let mut result_code = kTVMNullptr;
         // SAFETY: each value is a tensor whose memory is as large as its shape says, and the outputs
         // are the run's own. The kernel checks their number, dtypes and fixed dimensions; the rest is
         // trusted, as the crate's documentation says.

@@ -8,17 +8,17 @@
 use std::collections::HashMap;
 
 use super::program::{Callee, Cell, Op, Operand, Program, Routine, Shape, Size, Slot};
-use crate::DType;
-use crate::format::bytecode::{Instruction, Register, StorageSize};
-use crate::format::executable::Function;
-use crate::host::ALIGNMENT;
+use crate::format::relay::bytecode::{Instruction, Register, StorageSize};
+use crate::format::relay::executable::Function;
+use crate::value::{ALIGNMENT, DType};
 
 /// How far to look for the `Ret` after a call. Each level of nested branches adds a few steps.
 const LONGEST_TAIL: usize = 1024;
 
 /// `scalars` has an item for each constant: its value, if it is a single integer.
 pub(super) fn lower(functions: &[Function], main: usize, scalars: Vec<Option<i64>>) -> Program {
-    let (mut code, mut routines) = (Vec::new(), Vec::new());
+    let mut code = Vec::new();
+    let mut routines = Vec::new();
     let mut fixed = FixedValues { scalars, integers: HashMap::new(), cells: Vec::new() };
     let main_is_called = functions.iter().flat_map(|function| &function.code).any(|instruction| {
         matches!(*instruction, Instruction::Invoke { function, .. } | Instruction::AllocClosure { function, .. } if function as usize == main)
@@ -27,7 +27,8 @@ pub(super) fn lower(functions: &[Function], main: usize, scalars: Vec<Option<i64
         let entry = code.len();
         let mut lowering = Lowering::new(function, &mut fixed);
         lowering.append_to(&mut code, index == main && !main_is_called);
-        let (name, params) = (function.name.clone(), function.params.len());
+        let name = function.name.clone();
+        let params = function.params.len();
         routines.push(Routine { name, entry, params, slots: lowering.slots.len() });
     }
     Program { code, functions: routines, main: main as u32, cells: fixed.cells }
@@ -84,12 +85,14 @@ impl<'a> Lowering<'a> {
         for (position, instruction) in function.code.iter().enumerate() {
             for register in instruction.reads() {
                 let usage = usage.entry(register).or_default();
-                (usage.reads, usage.last_mention) = (usage.reads + 1, position);
+                usage.reads = usage.reads + 1;
+                usage.last_mention = position;
             }
             if let Some(register) = instruction.dst() {
                 let usage = usage.entry(register).or_default();
-                (usage.writes, usage.last_write, usage.last_mention) =
-                    (usage.writes + 1, Some(position), position);
+                usage.writes = usage.writes + 1;
+                usage.last_write = Some(position);
+                usage.last_mention = position;
             }
         }
         Self {
@@ -110,7 +113,8 @@ impl<'a> Lowering<'a> {
         if is_entered_once && runs_forward {
             self.assign_scratch(&merged);
         }
-        let (entry, mut starts) = (ops.len(), Vec::new());
+        let entry = ops.len();
+        let mut starts = Vec::new();
         for (position, instruction) in code.iter().enumerate() {
             starts.push(ops.len());
             let is_absorbed = |dst| merged.contains_key(&dst) || self.fixed_value(dst).is_some();
@@ -133,7 +137,8 @@ impl<'a> Lowering<'a> {
         for op in &mut ops[entry..] {
             match op {
                 Op::Branch { then, otherwise, .. } => {
-                    (*then, *otherwise) = (starts[*then], starts[*otherwise])
+                    *then = starts[*then];
+                    *otherwise = starts[*otherwise];
                 }
                 Op::Jump(target) => *target = starts[*target],
                 _ => {}
@@ -186,7 +191,8 @@ impl<'a> Lowering<'a> {
 
     /// The register for a call's result, unless that is returned without further ado.
     fn destination(&mut self, position: usize, dst: Register) -> Option<Slot> {
-        let (mut holder, mut next) = (dst, position + 1);
+        let mut holder = dst;
+        let mut next = position + 1;
         for _ in 0..LONGEST_TAIL {
             next = match self.code[next] {
                 Instruction::Ret { result } if result == holder => return None,
@@ -237,7 +243,8 @@ impl<'a> Lowering<'a> {
                 Op::Kernel { kernel, args: self.operands(args), outputs }
             }
             AllocTensor { storage, offset, dtype, ref shape, dst } => {
-                let (shape, dst) = (shape[..].into(), self.slot(dst));
+                let shape = shape[..].into();
+                let dst = self.slot(dst);
                 match merged.get(&storage) {
                     Some(&bytes) => Op::NewTensor { dtype, shape, bytes, dst },
                     None => Op::View {
@@ -264,7 +271,8 @@ impl<'a> Lowering<'a> {
                 Op::Field { tuple: self.operand(object), index, dst: self.slot(dst) }
             }
             If { test, target, then, otherwise } => {
-                let (test, target) = (self.operand(test), self.operand(target));
+                let test = self.operand(test);
+                let target = self.operand(target);
                 Op::Branch { test, target, then: then as usize, otherwise: otherwise as usize }
             }
             Goto { target } => Op::Jump(target as usize),

@@ -11,10 +11,10 @@ use super::kernel_call::KernelCaller;
 use super::module::Module;
 use super::program::{Callee, Op, Operand, Shape, Size, Slot};
 use super::scalars::Dims;
-use crate::error::{bail, ensure, error};
-use crate::host::{Budget, Charge, Context};
-use crate::runtime::Oversight;
-use crate::{DType, KernelCall, Result, limits};
+use crate::engine::{KernelCall, RunControl};
+use crate::host::Context;
+use crate::host::{Budget, Reservation};
+use crate::value::{DType, Result, bail, ensure, error, limits};
 
 /// The tables of a run, which are kept for the next.
 pub(super) struct Stack {
@@ -23,7 +23,7 @@ pub(super) struct Stack {
     callers: Vec<Caller>,
     kernel_caller: KernelCaller,
     dims: Dims,
-    tables: Charge,
+    table_memory: Reservation,
 }
 
 struct Caller {
@@ -34,8 +34,13 @@ struct Caller {
 
 impl Stack {
     pub fn new(budget: &Arc<Budget>) -> Self {
-        let (registers, callers, kernel_caller, dims) = Default::default();
-        Self { registers, callers, kernel_caller, dims, tables: Charge::new(budget) }
+        Self {
+            registers: Vec::new(),
+            callers: Vec::new(),
+            kernel_caller: KernelCaller::default(),
+            dims: Dims::default(),
+            table_memory: Reservation::new(budget),
+        }
     }
 
     #[inline]
@@ -47,7 +52,7 @@ impl Stack {
     /// Takes over a reference, as the next argument of the next call.
     #[inline]
     pub fn push(&mut self, value: Id) -> Result<()> {
-        self.tables.push(&mut self.registers, value)
+        self.table_memory.push(&mut self.registers, value)
     }
 }
 
@@ -56,7 +61,7 @@ pub(super) struct Machine<'a, 'o> {
     pub heap: &'a mut Heap,
     pub stack: &'a mut Stack,
     pub context: &'a mut Context,
-    pub oversight: &'a mut Oversight<'o>,
+    pub control: &'a mut RunControl<'o>,
 }
 
 impl Machine<'_, '_> {
@@ -64,7 +69,7 @@ impl Machine<'_, '_> {
     pub fn run(mut self) -> Result<Id> {
         let program = &self.module.program;
         let mut position = self.enter(program.main, 0)?;
-        let outcome = match self.oversight.interrupt.is_some() || self.oversight.calls.is_some() {
+        let outcome = match self.control.interrupt.is_some() || self.control.calls.is_some() {
             true => self.interpret::<true>(&mut position, Some(Instant::now())),
             false => self.interpret::<false>(&mut position, None),
         };
@@ -79,26 +84,29 @@ impl Machine<'_, '_> {
         })
     }
 
-    /// Unless it is `OVERSEEN`, the loop has no trace of cancelling or profiling.
-    fn interpret<const OVERSEEN: bool>(
+    /// Unless it is `CONTROLLED`, the loop has no trace of cancelling or profiling.
+    fn interpret<const CONTROLLED: bool>(
         &mut self,
         position: &mut usize,
         started: Option<Instant>,
     ) -> Result<Id> {
         let code = &self.module.program.code[..];
-        let (mut next, mut base) = (*position, 0);
+        let mut next = *position;
+        let mut base = 0;
         loop {
             let op = &code[next];
-            (*position, next) = (next, next + 1);
-            if OVERSEEN
+            *position = next;
+            next = next + 1;
+            if CONTROLLED
                 && let (
                     Some(interrupt),
                     Op::Kernel { .. } | Op::Call { .. } | Op::Branch { .. } | Op::Jump(_) | Op::Return(_),
-                ) = (&self.oversight.interrupt, op)
+                ) = (&self.control.interrupt, op)
             {
                 interrupt.check()?;
             }
-            let (heap, stack) = (&mut *self.heap, &mut *self.stack);
+            let heap = &mut *self.heap;
+            let stack = &mut *self.stack;
             let frame = &stack.registers[base..];
             let read = |operand| read(frame, operand);
             let (value, dst) = match *op {
@@ -108,8 +116,8 @@ impl Machine<'_, '_> {
                 }
                 Op::Kernel { kernel, ref args, outputs } => {
                     let args = args.iter().map(|&arg| read(arg));
-                    if stack.kernel_caller.prepare(heap, args, outputs as usize, &mut stack.tables)? {
-                        self.call_kernel(kernel, started.filter(|_| OVERSEEN))?;
+                    if stack.kernel_caller.prepare(heap, args, outputs as usize, &mut stack.table_memory)? {
+                        self.call_kernel(kernel, started.filter(|_| CONTROLLED))?;
                     }
                     continue;
                 }
@@ -123,7 +131,8 @@ impl Machine<'_, '_> {
                     let top = stack.registers.len();
                     self.discard(base..top);
                     let Some(caller) = self.stack.callers.pop() else { return Ok(value) };
-                    (next, base) = (caller.resume_at, caller.base as usize);
+                    next = caller.resume_at;
+                    base = caller.base as usize;
                     (value, caller.dst)
                 }
                 Op::Branch { test, target, then, otherwise } => {
@@ -226,7 +235,7 @@ impl Machine<'_, '_> {
         let base = match caller {
             Some(caller) => {
                 limits::check("the depth of calls", self.stack.callers.len() as u64 + 1, limits::CALL_DEPTH)?;
-                self.stack.tables.push(&mut self.stack.callers, caller)?;
+                self.stack.table_memory.push(&mut self.stack.callers, caller)?;
                 top
             }
             None => {
@@ -240,8 +249,10 @@ impl Machine<'_, '_> {
     /// Completes the frame whose arguments start at `base`, and returns the function's entry.
     #[inline]
     fn enter(&mut self, function: u32, base: usize) -> Result<usize> {
-        let (function, stack) = (&self.module.program.functions[function as usize], &mut *self.stack);
-        let (expected, found) = (function.params, stack.registers.len() - base);
+        let function = &self.module.program.functions[function as usize];
+        let stack = &mut *self.stack;
+        let expected = function.params;
+        let found = stack.registers.len() - base;
         ensure!(
             expected == found,
             Execution,
@@ -253,7 +264,7 @@ impl Machine<'_, '_> {
             (base + function.slots) as u64,
             limits::LIVE_REGISTERS,
         )?;
-        stack.tables.reserve(&mut stack.registers, function.slots - found)?;
+        stack.table_memory.reserve(&mut stack.registers, function.slots - found)?;
         stack.registers.resize(base + function.slots, Id::NOTHING);
         Ok(function.entry)
     }
@@ -262,7 +273,7 @@ impl Machine<'_, '_> {
     fn call_kernel(&mut self, kernel: u32, run_started: Option<Instant>) -> Result<()> {
         let (function, name) = &self.module.kernels[kernel as usize];
         let timing = run_started
-            .zip(self.oversight.calls.as_deref_mut())
+            .zip(self.control.calls.as_deref_mut())
             .map(|(start, calls)| (start, calls, Instant::now()));
         // SAFETY: the module keeps its library loaded, and the arguments were prepared just now.
         unsafe { self.stack.kernel_caller.call(*function, self.context)? };

@@ -8,16 +8,16 @@ use std::sync::Arc;
 use dlr_sys::abi::{TVMValue, kTVMArgInt, kTVMNullptr};
 use dlr_sys::{Kernel, KernelLibrary};
 
+use super::heap::FixedTensor;
 use super::program::Program;
 use super::scalars::first_integer;
 use super::{graph, lower};
+use crate::artifact::Artifact;
 use crate::artifact::{self, Weight};
-use crate::error::{bail, ensure, error};
-use crate::format::RawType;
 use crate::format::graph::{Argument, Entry};
+use crate::format::library::LINKED_PARAMS;
 use crate::host;
-use crate::runtime::requirements::LINKED_PARAMS;
-use crate::{Artifact, Error, ErrorKind, Result};
+use crate::value::{Error, ErrorKind, Result, bail, ensure, error};
 
 pub(super) struct Module {
     pub program: Program,
@@ -29,12 +29,6 @@ pub(super) struct Module {
     pub uses_barrier: bool,
     _weights: Vec<Weight>,
     _library: KernelLibrary,
-}
-
-pub(super) struct FixedTensor {
-    pub dtype: RawType,
-    pub shape: Vec<i64>,
-    pub data: *const [u8],
 }
 
 // SAFETY: the pointers lead to memory that the module owns and that is never written. Kernels may
@@ -53,7 +47,7 @@ impl Module {
             artifact.kernels().iter().map(|kernel| Ok((resolve(kernel.name())?, kernel.name().into())));
         let kernels = kernels.collect::<Result<_>>()?;
 
-        let (program, fixed, weights) = match &artifact.0.program {
+        let (program, fixed, weights) = match artifact.program() {
             artifact::Program::Vm { executable, constants } => {
                 let weights: Vec<_> = constants.iter().flatten().cloned().collect();
                 ensure!(weights.len() == constants.len(), InvalidModel, "late-bound constants are missing");
@@ -85,7 +79,7 @@ impl Module {
             _ => bail!(Unsupported, "the built-in runtime runs only VM and graph models"),
         };
 
-        let uses = |callback| artifact.0.library.uses(callback);
+        let uses = |callback| artifact.library().uses(callback);
         Ok(Self {
             program,
             kernels,
@@ -100,17 +94,14 @@ impl Module {
 }
 
 fn open_library(artifact: &Artifact) -> Result<KernelLibrary> {
-    let files = &artifact.0.files;
-    let dependencies: Vec<_> =
-        files.dependencies.iter().map(|(name, file)| (name.as_path(), file.bytes())).collect();
+    let image = artifact.library_file().whole()?;
+    let dependencies: Vec<_> = artifact.dependencies().collect();
     // SAFETY: this is where a model's native code is trusted, as the crate's documentation says.
     // Each image was found complete when it was opened, and the helpers suit their names.
-    let opened = unsafe {
-        KernelLibrary::open(files.library.bytes(), &dependencies, &host::callbacks(), host::helper)
-    };
+    let opened = unsafe { KernelLibrary::open(&image, &dependencies, &host::callbacks(), host::helper) };
     opened.map_err(|cause| {
-        let path = files.library.path.display();
-        let is_absent = cause.to_string().contains("cannot open shared object file");
+        let path = artifact.library_file().path().display();
+        let is_absent = cause.to_string().contains("cannot open shared object file: No such file");
         let error = Error::caused_by(ErrorKind::Library, cause);
         match is_absent {
             true => error.within(format_args!(
@@ -122,8 +113,10 @@ fn open_library(artifact: &Artifact) -> Result<KernelLibrary> {
 }
 
 fn linked_weight(lookup: Kernel, name: &str, entry: &Entry) -> Result<*const [u8]> {
-    let (mut id, mut id_code) = (TVMValue { v_int64: entry.storage }, kTVMArgInt);
-    let (mut found, mut found_code) = (TVMValue { v_int64: 0 }, kTVMNullptr);
+    let mut id = TVMValue { v_int64: entry.storage };
+    let mut id_code = kTVMArgInt;
+    let mut found = TVMValue { v_int64: 0 };
+    let mut found_code = kTVMNullptr;
     // SAFETY: the function takes one integer, and returns null or the address of that storage.
     let (status, start) = unsafe {
         (lookup(&mut id, &mut id_code, 1, &mut found, &mut found_code, ptr::null_mut()), found.v_handle)
@@ -135,7 +128,9 @@ fn linked_weight(lookup: Kernel, name: &str, entry: &Entry) -> Result<*const [u8
         "weight {name:?} is missing: it is neither in the params nor in the library"
     );
     // The size is the graph's claim. A library does not record where one weight ends.
-    let (address, dtype, shape) = (start.addr(), entry.dtype, &entry.shape);
+    let address = start.addr();
+    let dtype = entry.dtype;
+    let shape = &entry.shape;
     let fits = dlr_sys::os::is_in_a_library(address..address.saturating_add(entry.bytes));
     ensure!(
         fits && address.is_multiple_of(dtype.size()),

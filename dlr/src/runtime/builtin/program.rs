@@ -1,7 +1,7 @@
 //! The form of a program that the machine runs.
 #![forbid(unsafe_code)]
 
-use crate::format::RawType;
+use crate::value::RawType;
 
 /// A register of the current call. They are numbered without gaps, parameters first.
 pub(super) type Slot = u32;

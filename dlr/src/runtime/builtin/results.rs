@@ -5,15 +5,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::heap::{Heap, Id, Kind, Owner};
-use crate::error::bail;
-use crate::host::{Budget, Charge, Pool};
-use crate::{DType, Result, TensorView, limits};
+use crate::host::Pool;
+use crate::host::{Budget, Reservation};
+use crate::value::{DType, Result, TensorView, bail, limits};
 
 pub(super) struct Results {
     outputs: Vec<Output>,
     dims: Vec<usize>,
     unvisited: Vec<Id>,
-    tables: Charge,
+    table_memory: Reservation,
 }
 
 struct Output {
@@ -24,7 +24,12 @@ struct Output {
 
 impl Results {
     pub fn new(budget: &Arc<Budget>) -> Self {
-        Self { outputs: Vec::new(), dims: Vec::new(), unvisited: Vec::new(), tables: Charge::new(budget) }
+        Self {
+            outputs: Vec::new(),
+            dims: Vec::new(),
+            unvisited: Vec::new(),
+            table_memory: Reservation::new(budget),
+        }
     }
 
     #[inline]
@@ -37,14 +42,15 @@ impl Results {
     /// Flattens `result` depth-first, and returns the number of tensors.
     #[inline]
     pub fn collect(&mut self, result: Id, heap: &mut Heap, pool: &mut Pool) -> Result<usize> {
-        let (mut next, mut seen) = (Some(result), 1);
+        let mut next = Some(result);
+        let mut seen = 1;
         while let Some(id) = next {
             match heap.get(id) {
                 tuple if tuple.kind == Kind::Tuple => {
                     // Tuples that share fields can spell out to any size.
                     seen += tuple.fields().len() as u64;
                     limits::check("the number of values in the result", seen, limits::RESULT_VALUES)?;
-                    self.tables.reserve(&mut self.unvisited, tuple.fields().len())?;
+                    self.table_memory.reserve(&mut self.unvisited, tuple.fields().len())?;
                     self.unvisited.extend(tuple.fields().iter().rev());
                 }
                 closure if closure.kind == Kind::Closure => {
@@ -65,11 +71,12 @@ impl Results {
         // The caller may change an input and still read the last outputs.
         let tensor =
             if heap.expect(id, Kind::Tensor)?.owner == Owner::Caller { heap.copy(id, pool)? } else { id };
-        let (object, start) = (heap.get(tensor), self.dims.len());
-        self.tables.reserve(&mut self.dims, object.shape().len())?;
+        let object = heap.get(tensor);
+        let start = self.dims.len();
+        self.table_memory.reserve(&mut self.dims, object.shape().len())?;
         self.dims.extend(object.shape().iter().map(|&dim| dim as usize));
         let output = Output { tensor, dtype: DType::from_raw(object.dtype())?, dims: start..self.dims.len() };
-        self.tables.push(&mut self.outputs, output)
+        self.table_memory.push(&mut self.outputs, output)
     }
 
     #[inline]

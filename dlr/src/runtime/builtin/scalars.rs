@@ -1,36 +1,7 @@
 //! The small values that steer a program: integers and shapes.
 #![forbid(unsafe_code)]
 
-use super::heap::{Heap, Id, Kind};
-use crate::error::{bail, error};
-use crate::{DType, Result, limits};
-
-impl Heap {
-    #[inline]
-    pub fn integer(&self, id: Id) -> Result<i64> {
-        let tensor = self.expect(id, Kind::Tensor)?;
-        first_integer(tensor.dtype().bits, tensor.bytes()).ok_or_else(|| {
-            error!(Execution, "expected an integer, found {}{:?}", tensor.dtype(), tensor.shape())
-        })
-    }
-
-    /// The dimensions that a tensor lists. One of rank 0 stands for the shape of a scalar.
-    #[inline]
-    pub fn dims(&self, id: Id, dims: &mut Dims) -> Result<()> {
-        let tensor = self.expect(id, Kind::Tensor)?;
-        let dtype = tensor.dtype();
-        dims.rank = match *tensor.shape() {
-            [] => 0,
-            [rank] if dtype == DType::I64.raw() || dtype == DType::I32.raw() => rank as usize,
-            _ => bail!(Execution, "expected a shape, found {dtype}{:?}", tensor.shape()),
-        };
-        limits::check("the rank", dims.rank as u64, limits::RANK)?;
-        for (axis, dim) in dims.values[..dims.rank].iter_mut().enumerate() {
-            *dim = first_integer(dtype.bits, &tensor.bytes()[axis * dtype.size()..]).unwrap_or(-1);
-        }
-        Ok(())
-    }
-}
+use crate::value::{Result, limits};
 
 /// A shape on the stack.
 #[derive(Default)]
@@ -44,6 +15,17 @@ impl Dims {
     pub fn set(&mut self, shape: &[i64]) {
         self.rank = shape.len();
         self.values[..shape.len()].copy_from_slice(shape);
+    }
+
+    /// Takes `rank` integers of that many bits from `bytes`.
+    #[inline]
+    pub fn read(&mut self, rank: usize, bits: u8, bytes: &[u8]) -> Result<()> {
+        limits::check("the rank", rank as u64, limits::RANK)?;
+        self.rank = rank;
+        for (axis, dim) in self.values[..rank].iter_mut().enumerate() {
+            *dim = first_integer(bits, &bytes[axis * usize::from(bits / 8)..]).unwrap_or(-1);
+        }
+        Ok(())
     }
 }
 

@@ -7,10 +7,10 @@ use super::heap::Heap;
 use super::machine::{Machine, Stack};
 use super::module::Module;
 use super::results::Results;
-use crate::host::{Budget, Context};
-use crate::model::Input;
-use crate::runtime::{Oversight, Session};
-use crate::{Allocator, ErrorKind, MemoryUsage, Result, TensorView};
+use crate::engine::{Input, MemoryUsage, RunControl, Session};
+use crate::host::Context;
+use crate::host::{Allocator, Budget};
+use crate::value::{ErrorKind, Result, TensorView};
 
 pub(super) struct VmSession {
     heap: Heap,
@@ -67,14 +67,14 @@ impl VmSession {
     }
 
     #[inline]
-    fn attempt(&mut self, inputs: &[Input], oversight: &mut Oversight) -> Result<usize> {
+    fn attempt(&mut self, inputs: &[Input], control: &mut RunControl) -> Result<usize> {
         self.reset();
         let Self { heap, stack, results, context, module, .. } = self;
         for input in inputs.iter().filter_map(Input::view) {
             // SAFETY: the inputs are borrowed for the whole run, and `collect` copies any that are returned.
             stack.push(unsafe { heap.borrow(input)? })?;
         }
-        let result = Machine { module, heap, stack, context, oversight }.run()?;
+        let result = Machine { module, heap, stack, context, control }.run()?;
         let count = results.collect(result, heap, context.pool())?;
         context.finish_run();
         Ok(count)
@@ -82,10 +82,10 @@ impl VmSession {
 }
 
 impl Session for VmSession {
-    fn run(&mut self, inputs: &[Input], mut oversight: Oversight) -> Result<usize> {
+    fn run(&mut self, inputs: &[Input], mut control: RunControl) -> Result<usize> {
         loop {
             let had_run = std::mem::replace(&mut self.has_run, true);
-            let error = match self.attempt(inputs, &mut oversight) {
+            let error = match self.attempt(inputs, &mut control) {
                 Ok(count) => return Ok(count),
                 Err(error) => error,
             };
@@ -97,7 +97,7 @@ impl Session for VmSession {
             if error.kind() != ErrorKind::OutOfMemory || !had_run {
                 return Err(error);
             }
-            oversight.calls.iter_mut().for_each(|calls| calls.clear());
+            control.calls.iter_mut().for_each(|calls| calls.clear());
         }
     }
 
@@ -105,12 +105,14 @@ impl Session for VmSession {
         self.results.get(index, &self.heap)
     }
 
-    fn fork(&self, budget: &Arc<Budget>) -> Result<Box<dyn Session>> {
-        Ok(Box::new(Self::new(Arc::clone(&self.module), self.allocator, self.threads, budget)?))
+    fn fork(&self, threads: Option<usize>, budget: &Arc<Budget>) -> Result<Box<dyn Session>> {
+        let threads = threads.unwrap_or(self.threads);
+        Ok(Box::new(Self::new(Arc::clone(&self.module), self.allocator, threads, budget)?))
     }
 
     fn release_memory(&mut self) {
-        (self.results, self.stack) = (Results::new(&self.budget), Stack::new(&self.budget));
+        self.results = Results::new(&self.budget);
+        self.stack = Stack::new(&self.budget);
         self.heap.release_tables(&self.budget);
         self.context.release();
         self.has_run = false;
@@ -125,7 +127,9 @@ impl Session for VmSession {
     }
 
     fn memory(&self) -> Option<MemoryUsage> {
-        let (weights, pooled, budget) = (self.module.weight_bytes, self.context.pooled_bytes(), &self.budget);
+        let weights = self.module.weight_bytes;
+        let pooled = self.context.pooled_bytes();
+        let budget = &self.budget;
         Some(MemoryUsage {
             weights,
             pooled,

@@ -3,16 +3,17 @@
 
 use dlr_sys::abi::kDLCPU;
 
-use crate::error::{bail, ensure, list};
-use crate::format::device_name;
+use crate::artifact::{Artifact, ModelKind};
+use crate::format::device::device_name;
+use crate::host;
 use crate::runtime::requirements::device_type;
-use crate::{Artifact, ModelKind, Result, host};
+use crate::value::{Result, bail, ensure, list};
 
 const VENDOR_RUNTIMES: &str =
     "use the libdlr runtime with the libdlr.so that came with the model, or the libtvm runtime";
 
 pub(super) fn check(artifact: &Artifact) -> Result<()> {
-    let library = &artifact.0.library;
+    let library = artifact.library();
     ensure!(
         artifact.kind() != ModelKind::Treelite,
         Unsupported,
@@ -40,15 +41,8 @@ pub(super) fn check(artifact: &Artifact) -> Result<()> {
         );
     }
     library.callbacks.iter().try_for_each(|name| host::check_function(name))?;
-    for import in library.imports.iter().filter(|name| host::helper(name).is_none()) {
-        let is_float16 =
-            ["__gnu_h2f_ieee", "__gnu_f2h_ieee", "__truncdfhf2", "__truncsfhf2", "__extendhfsf2"]
-                .contains(&&**import);
-        ensure!(
-            cfg!(feature = "half") || !is_float16,
-            Unsupported,
-            "the kernels call {import}, which needs dlr's `half` feature"
-        );
+    for import in &library.imports {
+        host::check_helper(import)?;
         let is_unknown = import.starts_with("TVM") && !host::callbacks().provides(import);
         ensure!(
             !is_unknown,
@@ -62,7 +56,7 @@ pub(super) fn check(artifact: &Artifact) -> Result<()> {
         missing.is_empty(),
         InvalidModel,
         "{} lacks kernels that the model calls: {}; use the library that was compiled with it",
-        artifact.0.files.library.path.display(),
+        artifact.library_file().path().display(),
         list(missing)
     );
     Ok(())

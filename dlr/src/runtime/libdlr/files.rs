@@ -8,10 +8,11 @@ use std::io;
 use dlr_sys::Staging;
 use serde_json::{Value, json};
 
+use crate::artifact::{Artifact, ModelKind};
 use crate::format::params;
-use crate::info::default_output_name;
+use crate::host::Allocator;
 use crate::runtime::vendor;
-use crate::{Allocator, Artifact, DType, ModelKind, TensorInfo};
+use crate::value::{DType, TensorInfo, default_output_name};
 
 /// Adds everything but the kernels.
 pub(super) fn stage(
@@ -37,7 +38,7 @@ pub(super) fn stage(
         )?;
         // The magic, a reserved word, no names and no tensors.
         let no_weights = [params::MAGIC, 0, 0, 0].map(u64::to_le_bytes);
-        match &artifact.0.files.params {
+        match artifact.params_file() {
             Some(file) => staging.add("compiled.params", file.chunks())?,
             None => staging.add("compiled.params", [no_weights.as_flattened()])?,
         };

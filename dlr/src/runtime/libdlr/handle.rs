@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{CString, c_int};
-use std::os::unix::ffi::OsStrExt;
+
 use std::ptr::{self, NonNull};
 
 use dlr_sys::abi::DLManagedTensor;
@@ -11,9 +11,11 @@ use dlr_sys::libdlr::DLRModelHandle;
 
 use super::library::Dlr;
 use super::{files, refusals};
-use crate::error::{ensure, error};
+use crate::artifact::{Artifact, ModelKind};
+use crate::engine::Device;
+use crate::host::Allocator;
 use crate::runtime::vendor::{self, Borrowed, Kernels, Output};
-use crate::{Allocator, Artifact, DType, Device, Error, ErrorKind, ModelKind, Result, TensorView};
+use crate::value::{DType, Error, ErrorKind, Result, TensorView, ensure, error};
 
 pub(super) struct DlrModel {
     dlr: &'static Dlr,
@@ -59,14 +61,16 @@ impl DlrModel {
         };
         let (mut staging, kernels) = dlr.library.stage_kernels(artifact)?;
         files::stage(&mut staging, artifact, output_count, allocator).map_err(Error::io)?;
-        let folder = staging.path().as_os_str().as_bytes();
+        let folder = vendor::path_string(staging.path())?;
         ensure!(
-            !folder.contains(&b':'),
+            !folder.as_bytes().contains(&b':'),
             Io,
             "libdlr splits paths at colons, and the temporary folder is {}; set TMPDIR to one without",
             staging.path().display()
         );
-        let (folder, raw, mut handle) = (vendor::c_string(folder)?, device.raw(), ptr::null_mut());
+
+        let raw = device.raw();
+        let mut handle = ptr::null_mut();
         // SAFETY: the folder holds files that our parsers have verified, and metadata that we wrote.
         let status =
             unsafe { dlr.api.CreateDLRModel(&mut handle, folder.as_ptr(), raw.device_type, raw.device_id) };
@@ -115,7 +119,8 @@ impl DlrModel {
     }
 
     fn set_input(&mut self, name: &CString, input: TensorView) -> Result<()> {
-        let (api, borrowed) = (&self.dlr.api, Borrowed::from_view(input));
+        let api = &self.dlr.api;
+        let borrowed = Borrowed::from_view(input);
         let mut raw = borrowed.raw();
         // SAFETY: both calls copy. The first takes the size from `raw`; the second takes it from the
         // graph or from Treelite's rank-2 float32, which `Model` has checked the input against.
@@ -137,7 +142,9 @@ impl DlrModel {
 
     /// Called only after a successful run, with an index below the true count.
     fn output(&mut self, index: usize) -> Result<Output<Option<ManagedTensor>>> {
-        let (dlr, handle, at) = (self.dlr, &raw mut self.handle, index as c_int);
+        let dlr = self.dlr;
+        let handle = &raw mut self.handle;
+        let at = index as c_int;
         let check = |status| dlr.check(status, ErrorKind::Execution);
         let (dtype, shape) = match &self.backend {
             Backend::Vm { .. } => {

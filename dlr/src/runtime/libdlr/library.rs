@@ -8,9 +8,13 @@ use std::sync::Mutex;
 
 use dlr_sys::libdlr::LibDlr;
 
-use super::NAME;
+use crate::engine::Device;
+use crate::format::c_strings::dotted_names;
+use crate::host::Allocator;
 use crate::runtime::vendor::{self, Cache, LibraryFile, VendorLibrary};
-use crate::{Allocator, Device, Error, ErrorKind, Result};
+use crate::value::{Error, ErrorKind, Result};
+
+pub(super) const NAME: &str = "libdlr";
 
 /// Every release has these, and they are called without asking.
 const ALWAYS_PRESENT: [&str; 7] = [
@@ -44,9 +48,12 @@ impl Dlr {
             let last_error =
                 *api.DLRGetLastError.as_ref().map_err(|cause| Error::new(ErrorKind::Library, cause))?;
             let prefixes = ["tvm.contrib.", "runtime.module.loadbinary_", "get_num_"];
-            let names =
-                prefixes.into_iter().flat_map(|prefix| VendorLibrary::strings(image, prefix)).collect();
-            let has_naive_allocator = VendorLibrary::strings(image, "DLR_RELAYVM_ALLOCATOR").next().is_some();
+            let names = prefixes
+                .into_iter()
+                .flat_map(|prefix| dotted_names(image, prefix))
+                .map(String::from)
+                .collect();
+            let has_naive_allocator = dotted_names(image, "DLR_RELAYVM_ALLOCATOR").next().is_some();
             Ok(Self { api, last_error, library, has_naive_allocator, allocators: Mutex::default(), names })
         })
     }

@@ -4,20 +4,22 @@
 use std::collections::HashSet;
 
 use super::library::Dlr;
+use crate::artifact::Artifact;
 use crate::artifact::Program;
-use crate::error::{bail, ensure};
-use crate::format::executable::{Constant, Executable};
-use crate::format::result::{self, Structure};
+use crate::engine::Device;
+use crate::format::relay::Layout;
+use crate::format::relay::executable::{Constant, Executable};
+use crate::format::relay::result::{self, Structure};
 use crate::runtime::vendor;
-use crate::{Artifact, Device, Layout, Result};
+use crate::value::{Result, bail, ensure};
 
 pub(super) fn check_model(dlr: &Dlr, artifact: &Artifact) -> Result<()> {
-    let (files, library) = (&artifact.0.files, &artifact.0.library);
+    let library = artifact.library();
     let loads = |module: &str| dlr.knows(&format!("runtime.module.loadbinary_{module}"));
-    let has_own_files = match &artifact.0.program {
-        Program::Vm { .. } => files.executable.is_some(),
+    let has_own_files = match artifact.program() {
+        Program::Vm { .. } => artifact.executable_file().is_some(),
         Program::Graph { weights, .. } => {
-            files.graph.is_some() && (files.params.is_some() || weights.is_empty())
+            artifact.has_graph_file() && (artifact.params_file().is_some() || weights.is_empty())
         }
         Program::Treelite | Program::Relax => true,
     };
@@ -31,7 +33,7 @@ pub(super) fn check_model(dlr: &Dlr, artifact: &Artifact) -> Result<()> {
         "libdlr cannot run a model that is packed into its library; use the built-in runtime or libtvm"
     );
     vendor::check_model(&dlr.library, artifact, |name| dlr.knows(name))?;
-    match &artifact.0.program {
+    match artifact.program() {
         Program::Vm { executable, .. } => {
             check_executable(dlr, executable)?;
             vm_output_count(artifact, executable).map(drop)

@@ -7,10 +7,11 @@ use std::ptr::{self, NonNull};
 use dlr_sys::abi::*;
 use dlr_sys::libtvm::LibTvm;
 
-use super::NAME;
-use crate::error::{bail, ensure, error};
+use crate::engine::Device;
 use crate::runtime::vendor::{self, Borrowed, Cache, LibraryFile, Output, VendorLibrary};
-use crate::{DType, Device, Error, ErrorKind, Result, TensorView};
+use crate::value::{DType, Error, ErrorKind, Result, TensorView, bail, ensure, error};
+
+pub(super) const NAME: &str = "libtvm";
 
 pub(super) struct Tvm {
     api: LibTvm,
@@ -60,8 +61,12 @@ impl Tvm {
 
     pub fn allocate(&'static self, dtype: DType, shape: &[usize], device: Device) -> Result<Array> {
         let dims: Vec<_> = shape.iter().map(|&dim| dim as i64).collect();
-        let (raw, device, mut handle) = (dtype.raw(), device.raw(), ptr::null_mut());
-        let (rank, code, bits) = (dims.len() as c_int, raw.code.into(), raw.bits.into());
+        let raw = dtype.raw();
+        let device = device.raw();
+        let mut handle = ptr::null_mut();
+        let rank = dims.len() as c_int;
+        let code = raw.code.into();
+        let bits = raw.bits.into();
         // SAFETY: `dims` holds `rank` numbers.
         let status = unsafe {
             self.api.TVMArrayAlloc(
@@ -112,7 +117,8 @@ unsafe impl Sync for Handle {}
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        let (api, raw) = (&self.tvm.api, self.raw.as_ptr());
+        let api = &self.tvm.api;
+        let raw = self.raw.as_ptr();
         // SAFETY: this reference is ours, and goes to the function for its sort.
         unsafe {
             #[allow(non_upper_case_globals)]
@@ -130,7 +136,8 @@ pub(super) struct Module(pub Handle);
 
 impl Module {
     pub fn function(&self, name: &CStr) -> Result<Function> {
-        let (tvm, mut handle) = (self.0.tvm, ptr::null_mut());
+        let tvm = self.0.tvm;
+        let mut handle = ptr::null_mut();
         // SAFETY: the module is live, and the name is a C string.
         let status = unsafe { tvm.api.TVMModGetFunction(self.0.raw.as_ptr(), name.as_ptr(), 0, &mut handle) };
         tvm.check(status, ErrorKind::Unsupported)?;
@@ -147,6 +154,14 @@ pub(super) enum Argument<'a> {
     /// Only for a function that copies it.
     Tensor(&'a Borrowed<'a>),
     Handle(&'a Handle),
+}
+
+/// The type and number of `device`, and then of the CPU, where shapes are computed.
+pub(super) fn with_host<'a>(device: Device) -> impl Iterator<Item = [Argument<'a>; 2]> {
+    let devices = [device].into_iter().chain((device != Device::Cpu).then_some(Device::Cpu));
+    devices
+        .map(Device::raw)
+        .map(|raw| [raw.device_type, raw.device_id].map(|number| Argument::Int(number.into())))
 }
 
 /// Some of an executor's functions do not keep it alive, so its [`Module`] must outlive their calls.
@@ -180,12 +195,15 @@ impl Function {
             (_, Pointee::None) => (TVMValue { v_int64: 0 }, kTVMNullptr),
         };
         let (mut values, mut codes): (Vec<_>, Vec<_>) = arguments.iter().zip(&mut pointees).map(pack).unzip();
-        let (tvm, count) = (self.0.tvm, values.len() as c_int);
-        let (mut result, mut code) = (TVMValue { v_int64: 0 }, kTVMNullptr);
+        let tvm = self.0.tvm;
+        let count = values.len() as c_int;
+        let mut result = TVMValue { v_int64: 0 };
+        let mut code = kTVMNullptr;
         // SAFETY: each value matches its code and outlives the call, and TVM checks the codes. The code
         // of the result says which member is set.
         unsafe {
-            let (values, codes) = (values.as_mut_ptr(), codes.as_mut_ptr());
+            let values = values.as_mut_ptr();
+            let codes = codes.as_mut_ptr();
             tvm.check(
                 tvm.api.TVMFuncCall(self.0.raw.as_ptr(), values, codes, count, &mut result, &mut code),
                 kind,
@@ -243,7 +261,8 @@ impl Array {
     /// No [`Output`] that shares the array's buffer may be alive.
     pub fn write(&mut self, view: TensorView) -> Result<()> {
         ensure!(self.is_like(view), Execution, "{view:?} does not fit libtvm's tensor");
-        let (tvm, bytes) = (self.0.tvm, view.as_bytes());
+        let tvm = self.0.tvm;
+        let bytes = view.as_bytes();
         // SAFETY: the array is live, and TVM only reads the bytes.
         let status = unsafe {
             tvm.api.TVMArrayCopyFromBytes(
@@ -257,7 +276,9 @@ impl Array {
 
     /// The result must be dropped before its executor is given an input or run again.
     pub fn into_output(self) -> Result<Output<Self>> {
-        let (tvm, handle, raw) = (self.0.tvm, self.0.raw.as_ptr().cast(), self.raw());
+        let tvm = self.0.tvm;
+        let handle = self.0.raw.as_ptr().cast();
+        let raw = self.raw();
         // SAFETY: the array keeps its buffer, which only its executor writes. The copy's target has room
         // for `len` bytes, and TVM waits for the device.
         unsafe {

@@ -4,12 +4,13 @@
 use std::collections::HashMap;
 use std::ffi::CString;
 
-use super::api::{Argument, Array, Function, Module, Tvm, Value};
+use super::api::{Argument, Array, Function, Module, Tvm, Value, with_host};
 use crate::ErrorKind::{Execution, InvalidModel, Unsupported};
+use crate::artifact::Artifact;
 use crate::artifact::Weight;
-use crate::error::bail;
+use crate::engine::Device;
 use crate::runtime::vendor::{self, Borrowed, Output};
-use crate::{Artifact, Device, Result, TensorView};
+use crate::value::{Result, TensorView, bail};
 
 pub(super) struct GraphExecutor {
     input_names: Vec<CString>,
@@ -34,7 +35,7 @@ impl GraphExecutor {
             .or_else(|error| tvm.find(c"tvm.graph_runtime.create").ok_or(error))?;
         let graph = vendor::graph_text(artifact)?;
         let model = [Argument::Bytes(graph.as_bytes()), Argument::Handle(&library.0)];
-        let arguments: Vec<_> = model.into_iter().chain(super::with_host(device).flatten()).collect();
+        let arguments: Vec<_> = model.into_iter().chain(with_host(device).flatten()).collect();
         let module = create.call(&arguments, Unsupported)?.into_module()?;
 
         // One by one, which serves weights from a library as well as from a file, with no copy between.

@@ -1,15 +1,15 @@
 //! TVM's own Relay VM.
 #![forbid(unsafe_code)]
 
-use std::os::unix::ffi::OsStrExt;
-
 use dlr_sys::Staging;
 
-use super::api::{Argument, Array, Function, Module, Tvm, Value};
+use super::api::{Argument, Array, Function, Module, Tvm, Value, with_host};
 use crate::ErrorKind::{Execution, InvalidModel, Unsupported};
-use crate::error::bail;
+use crate::artifact::Artifact;
+use crate::engine::Device;
+use crate::host::Allocator;
 use crate::runtime::vendor::{self, Output};
-use crate::{Allocator, Artifact, Device, Error, Result, TensorView, limits};
+use crate::value::{Error, Result, TensorView, bail, limits};
 
 const MAIN: Argument = Argument::Text(c"main");
 
@@ -49,13 +49,13 @@ impl Vm {
             }
             None => library,
         };
-        if let Some(params) = &artifact.0.files.params {
+        if let Some(params) = artifact.params_file() {
             let path = staging.add("constants.params", params.chunks()).map_err(Error::io)?;
-            let path = vendor::c_string(path.as_os_str().as_bytes())?;
+            let path = vendor::path_string(&path)?;
             executable.function(c"load_late_bound_consts")?.call(&[Argument::Text(&path)], InvalidModel)?;
         }
-        let (tuple_size, tuple_field) =
-            (tvm.global(c"runtime.GetADTSize")?, tvm.global(c"runtime.GetADTFields")?);
+        let tuple_size = tvm.global(c"runtime.GetADTSize")?;
+        let tuple_field = tvm.global(c"runtime.GetADTFields")?;
         let mut vm = Self {
             machine: None,
             executable,
@@ -75,8 +75,7 @@ impl Vm {
         let module = create.call(&[Argument::Handle(&self.executable.0)], Unsupported)?.into_module()?;
         // TVM's `AllocatorType`.
         let allocator = if self.allocator == Allocator::Naive { 1 } else { 2 };
-        let devices =
-            super::with_host(self.device).flat_map(|[kind, id]| [kind, id, Argument::Int(allocator)]);
+        let devices = with_host(self.device).flat_map(|[kind, id]| [kind, id, Argument::Int(allocator)]);
         module.function(c"init")?.call(&devices.collect::<Vec<_>>(), Unsupported)?;
         Ok(Machine {
             set_input: module.function(c"set_input")?,
@@ -104,7 +103,8 @@ impl Vm {
 
     /// Depth first, and without recursion, since a result can be a long linked list.
     fn flatten(&self, result: Value, outputs: &mut Vec<Output<Array>>) -> Result<()> {
-        let (mut pending, mut seen) = (vec![result], 1);
+        let mut pending = vec![result];
+        let mut seen = 1;
         while let Some(value) = pending.pop() {
             let size = match &value {
                 Value::Object(object) => self.tuple_size.call(&[Argument::Handle(object)], Execution).ok(),

@@ -1,0 +1,94 @@
+//! Where models can be opened and inspected, but not loaded.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::ptr::NonNull;
+
+use libloading::Library;
+
+const PAGE: usize = 4096;
+
+/// Zeroed memory from the global allocator.
+#[derive(Debug)]
+pub struct Pages {
+    _memory: Vec<u8>,
+    start: NonNull<u8>,
+}
+
+// SAFETY: `Pages` owns its memory and offers nothing but its address.
+unsafe impl Send for Pages {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Pages {}
+
+impl Pages {
+    /// Allocates `len` bytes. `None` if the allocator refuses.
+    pub fn new(len: usize) -> Option<Self> {
+        let mut memory = Vec::<u8>::new();
+        let padded = len.checked_add(PAGE)?;
+        memory.try_reserve_exact(padded).ok()?;
+        memory.resize(padded, 0);
+        let first = memory.as_mut_ptr();
+        let start = NonNull::new(first.wrapping_add(first.addr().wrapping_neg() % PAGE))?;
+        Some(Self { _memory: memory, start })
+    }
+
+    /// The first byte, aligned to 4,096.
+    pub fn start(&self) -> NonNull<u8> {
+        self.start
+    }
+}
+
+/// There is no glibc here.
+pub fn glibc_version() -> Option<(u32, u32)> {
+    None
+}
+
+/// No library is ever loaded here.
+pub fn is_in_a_library(_: Range<usize>) -> bool {
+    false
+}
+
+/// No path here follows an open folder.
+pub fn hold_folder(_: &Path) -> Option<(PathBuf, File)> {
+    None
+}
+
+pub(crate) fn provide_libm() {}
+
+/// # Safety
+/// As on Linux, though nothing runs.
+pub(crate) unsafe fn open_library(_: &Path) -> io::Result<Library> {
+    Err(unsupported())
+}
+
+pub(crate) fn is_loaded(_: &OsStr) -> bool {
+    false
+}
+
+pub(crate) fn symlink(_: PathBuf, _: &Path) -> io::Result<()> {
+    Err(unsupported())
+}
+
+#[derive(Debug)]
+pub(crate) enum MemoryFile {}
+
+impl MemoryFile {
+    pub(crate) fn new(_: &[u8]) -> io::Result<Self> {
+        Err(unsupported())
+    }
+
+    pub(crate) fn append(&mut self, _: &[u8]) -> io::Result<()> {
+        match *self {}
+    }
+
+    pub(crate) fn unique_path(&self) -> io::Result<PathBuf> {
+        match *self {}
+    }
+}
+
+fn unsupported() -> io::Error {
+    io::Error::new(io::ErrorKind::Unsupported, "libraries are loaded only on Linux")
+}

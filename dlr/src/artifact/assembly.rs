@@ -1,0 +1,212 @@
+//! The third stage: parsing a model's parts, and fitting them together.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use super::contents::Contents;
+use super::program::Program;
+use super::roles::{Kernels, Parts, ProgramFile};
+use super::signature::Signature;
+use super::weights::{AlignedFile, Weight};
+use crate::format::graph::Graph;
+use crate::format::library::Library;
+use crate::format::metadata::Metadata;
+use crate::format::params::{self, StoredTensor};
+use crate::format::relay::executable::{Constant, Executable};
+use crate::format::{json, relay};
+use crate::value::{Error, ErrorKind, Result, ensure, error};
+
+pub(super) struct Assembled {
+    /// What to call the model in messages.
+    pub path: PathBuf,
+    pub files: Files,
+    pub library: Library,
+    pub program: Program,
+    pub metadata: Option<Metadata>,
+    pub signature: Signature,
+    pub warnings: Vec<String>,
+}
+
+/// The files that a model was made from. A single library has only the first.
+pub(super) struct Files {
+    pub library: AlignedFile,
+    pub dependencies: Vec<(PathBuf, Contents)>,
+    pub executable: Option<AlignedFile>,
+    pub graph: Option<Contents>,
+    pub params: Option<AlignedFile>,
+    pub metadata: Option<Contents>,
+    pub manifest: Result<Option<Contents>>,
+}
+
+type NamedWeights = HashMap<String, Weight>;
+
+pub(super) fn assemble(parts: Parts) -> Result<Assembled> {
+    let Parts { path, kernels, program, params, metadata, manifest } = parts;
+    let Kernels { file, library, dependencies } = kernels;
+    let (code, code_file) = parse_program(program, &file, &library)?;
+    let mut executable_file = None;
+    let mut graph_file = None;
+    let mut params_file = None;
+    let read_params = || -> Result<Option<NamedWeights>> {
+        let Some(file) = params()? else { return Ok(None) };
+        let named = file.parse(params::parse)?;
+        let (aligned, weights) = align_named(file, &named)?;
+        params_file = Some(aligned);
+        Ok(Some(weights))
+    };
+
+    let (library_file, program) = match code {
+        Code::Vm(executable) => {
+            let tensors = stored_constants(&executable);
+            let has_late_bound = tensors.len() < executable.constants.len();
+            let late_bound = if has_late_bound { read_params()? } else { None };
+            let (library_file, stored) = match code_file {
+                Some(own) => {
+                    let (aligned, stored) = AlignedFile::new(own, &tensors)?;
+                    executable_file = Some(aligned);
+                    (without_weights(file)?, stored)
+                }
+                None => AlignedFile::new(file, &tensors)?,
+            };
+            let constants = bind_constants(&executable, stored, &late_bound.unwrap_or_default());
+            (library_file, Program::Vm { executable, constants })
+        }
+        Code::Graph(graph) => {
+            let embedded = library.blob.factory.as_ref().map_or(&[][..], |factory| &factory.weights);
+            // A graph factory's library is often shipped beside its graph, with the weights still inside.
+            let own = if code_file.is_some() || embedded.is_empty() { read_params()? } else { None };
+            graph_file = code_file;
+            let (library_file, weights) = match own {
+                Some(weights) => (without_weights(file)?, weights),
+                None => align_named(file, embedded)?,
+            };
+            (library_file, Program::Graph { graph, weights })
+        }
+        Code::Other(program) => (without_weights(file)?, program),
+    };
+
+    let mut warnings = Vec::new();
+    let parsed =
+        metadata.as_ref().map(|file| parse_metadata(file, &program, &mut warnings)).transpose()?.flatten();
+    let declaring = metadata.as_ref().map_or(path.as_path(), Contents::path);
+    let signature =
+        Signature::new(&program, parsed.as_ref()).map_err(|error| error.within(declaring.display()))?;
+    if params_file.is_none() {
+        warnings.extend(signature.suspect_missing_params(&program, parsed.as_ref()));
+    }
+    let files = Files {
+        library: library_file,
+        dependencies,
+        executable: executable_file,
+        graph: graph_file,
+        params: params_file,
+        metadata,
+        manifest,
+    };
+    Ok(Assembled { path, files, library, program, metadata: parsed, signature, warnings })
+}
+
+/// A program that does not have its weights yet.
+enum Code {
+    Vm(Executable),
+    Graph(Graph),
+    Other(Program),
+}
+
+/// Also returns the program's file, unless that is the library.
+fn parse_program(
+    program: ProgramFile,
+    image: &Contents,
+    library: &Library,
+) -> Result<(Code, Option<Contents>)> {
+    let embedded = match program {
+        ProgramFile::Executable(file) => {
+            return Ok((Code::Vm(file.parse(|bytes| relay::parse(bytes, 0..bytes.len()))?), Some(file)));
+        }
+        ProgramFile::Graph(file) => return Ok((Code::Graph(file.parse(Graph::parse)?), Some(file))),
+        ProgramFile::Absent(absent) => {
+            if let Some(range) = &library.blob.executable {
+                Code::Vm(image.parse(|bytes| relay::parse(bytes, range.clone()))?)
+            } else if let Some(factory) = &library.blob.factory {
+                Code::Graph(image.parse(|bytes| Graph::parse(&bytes[factory.graph.clone()]))?)
+            } else if library.is_relax() {
+                Code::Other(Program::Relax)
+            } else if library.is_treelite() {
+                Code::Other(Program::Treelite)
+            } else {
+                return Err(explain_unread_library(image.path(), library).unwrap_or(absent));
+            }
+        }
+    };
+    Ok((embedded, None))
+}
+
+/// Why a library that may well hold a program shows none.
+fn explain_unread_library(path: &Path, library: &Library) -> Option<Error> {
+    let path = path.display();
+    let Library { architecture, os, .. } = library;
+    if *os != "linux" {
+        Some(error!(
+            Unsupported,
+            "{path} was built for {architecture} on {os}, and dlr runs on linux; compile the model for this machine"
+        ))
+    } else if library.blob.foreign_module.as_deref() == Some("AotExecutorFactory") {
+        Some(error!(
+            Unsupported,
+            "{path} was compiled for TVM's AOT executor; compile it for the VM or the graph executor"
+        ))
+    } else {
+        None
+    }
+}
+
+/// A graph describes itself so, as in libdlr, it runs even if its metadata is no JSON.
+fn parse_metadata(
+    file: &Contents,
+    program: &Program,
+    warnings: &mut Vec<String>,
+) -> Result<Option<Metadata>> {
+    match file.parse(json::parse) {
+        Err(error) if matches!(program, Program::Graph { .. }) && error.kind() == ErrorKind::InvalidModel => {
+            warnings.push(format!("the metadata is ignored: {error}"));
+            Ok(None)
+        }
+        document => Metadata::new(document?).map(Some).map_err(|error| error.within(file.path().display())),
+    }
+}
+
+fn stored_constants(executable: &Executable) -> Vec<&StoredTensor> {
+    let stored = executable.constants.iter().filter_map(|constant| match constant {
+        Constant::Stored(tensor) => Some(tensor),
+        Constant::LateBound(_) => None,
+    });
+    stored.collect()
+}
+
+fn bind_constants(
+    executable: &Executable,
+    stored: Vec<Weight>,
+    late_bound: &NamedWeights,
+) -> Vec<Option<Weight>> {
+    let mut stored = stored.into_iter();
+    let constants = executable.constants.iter().map(|constant| match constant {
+        Constant::Stored(_) => stored.next(),
+        Constant::LateBound(name) => late_bound.get(name).cloned(),
+    });
+    constants.collect()
+}
+
+fn without_weights(file: Contents) -> Result<AlignedFile> {
+    AlignedFile::new(file, &[]).map(|(aligned, _)| aligned)
+}
+
+fn align_named(file: Contents, named: &[(String, StoredTensor)]) -> Result<(AlignedFile, NamedWeights)> {
+    let (aligned, weights) =
+        AlignedFile::new(file, &named.iter().map(|(_, tensor)| tensor).collect::<Vec<_>>())?;
+    let mut by_name = HashMap::new();
+    for ((name, _), weight) in named.iter().zip(weights) {
+        let is_new = by_name.insert(name.clone(), weight).is_none();
+        ensure!(is_new, InvalidModel, "{}: two weights are named {name:?}", aligned.path().display());
+    }
+    Ok((aligned, by_name))
+}

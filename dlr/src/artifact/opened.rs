@@ -1,0 +1,249 @@
+//! An opened model, and what can be asked of it.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::assembly::Assembled;
+use super::program::{ModelKind, Program};
+use super::signature::Signature;
+use super::source::Source;
+use super::weights::AlignedFile;
+use crate::format::kernel::KernelInfo;
+use crate::format::library::Library;
+use crate::format::relay::Layout;
+use crate::format::relay::executable::Executable;
+use crate::value::{Key, Result, TensorInfo, bail};
+
+/// A compiled model, read into memory and verified. No native code runs until it is loaded.
+///
+/// Clones share everything, and so do the weights of all the models that the built-in runtime
+/// loads from it. Later changes to the files do not reach it.
+///
+/// ```
+/// # std::env::set_current_dir(dlr_testkit::fixtures())?;
+/// let artifact = dlr::Artifact::open("dense_softmax")?;
+/// assert_eq!(artifact.kind(), dlr::ModelKind::RelayVm);
+/// assert_eq!(artifact.input_info()[0].to_string(), r#""x": float32[?, 16]"#);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone)]
+pub struct Artifact(Arc<Shared>);
+
+struct Shared {
+    model: Assembled,
+    /// For the files around the model.
+    source: Box<dyn Source>,
+}
+
+// Nothing in it can be seen half changed, though its trait objects do not say so.
+impl std::panic::RefUnwindSafe for Shared {}
+
+impl Artifact {
+    /// What executes the model.
+    pub fn kind(&self) -> ModelKind {
+        match self.model().program {
+            Program::Vm { .. } => ModelKind::RelayVm,
+            Program::Graph { .. } => ModelKind::Graph,
+            Program::Treelite => ModelKind::Treelite,
+            Program::Relax => ModelKind::Relax,
+        }
+    }
+
+    /// The version of TVM that wrote a VM model, such as `0.8.dev0`. No other kind records one.
+    pub fn tvm_version(&self) -> Option<&str> {
+        self.executable().map(|executable| executable.version.as_str())
+    }
+
+    /// The layout of a VM model's executable.
+    pub fn layout(&self) -> Option<Layout> {
+        self.executable().map(|executable| executable.layout)
+    }
+
+    /// The architecture that the kernels were built for, named as in [`std::env::consts::ARCH`].
+    pub fn architecture(&self) -> &str {
+        self.model().library.architecture
+    }
+
+    /// The operating system that the kernels were built for, named as in [`std::env::consts::OS`].
+    pub fn os(&self) -> &str {
+        self.model().library.os
+    }
+
+    /// The declared inputs.
+    pub fn input_info(&self) -> &[TensorInfo] {
+        &self.model().signature.inputs
+    }
+
+    /// The declared outputs. A VM model without metadata declares none: even their number is
+    /// known only from a run.
+    pub fn output_info(&self) -> Option<&[TensorInfo]> {
+        self.model().signature.outputs.as_deref()
+    }
+
+    /// One declared input.
+    ///
+    /// # Errors
+    /// [`NotFound`](crate::ErrorKind::NotFound), with the names that there are.
+    pub fn input_info_of(&self, key: impl Key) -> Result<&TensorInfo> {
+        Ok(&self.input_info()[self.signature().find_input(key.selector())?])
+    }
+
+    /// One declared output.
+    ///
+    /// # Errors
+    /// [`NotFound`](crate::ErrorKind::NotFound), with the names that there are.
+    pub fn output_info_of(&self, key: impl Key) -> Result<&TensorInfo> {
+        let Some(declared) = self.output_info() else {
+            bail!(NotFound, "{} has no metadata that declares its outputs", self.path().display());
+        };
+        Ok(&declared[key.selector().find("output", declared)?])
+    }
+
+    /// Whether there is such an input.
+    pub fn has_input(&self, key: impl Key) -> bool {
+        key.selector().position(self.input_info()).is_some()
+    }
+
+    /// Whether such an output is declared.
+    pub fn has_output(&self, key: impl Key) -> bool {
+        key.selector().position(self.output_info().unwrap_or_default()).is_some()
+    }
+
+    /// The names of a graph's weights. A VM model's have none.
+    pub fn weight_names(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.model().signature.weights.iter().map(String::as_str)
+    }
+
+    /// The size of the weights, apart from any that are compiled into the kernels.
+    pub fn weight_bytes(&self) -> usize {
+        match &self.model().program {
+            Program::Vm { constants, .. } => {
+                constants.iter().flatten().map(|weight| weight.bytes().len()).fold(0, usize::saturating_add)
+            }
+            Program::Graph { weights, .. } => weights.values().map(|weight| weight.bytes().len()).sum(),
+            Program::Treelite | Program::Relax => 0,
+        }
+    }
+
+    /// The kernels that the model calls, each once.
+    pub fn kernels(&self) -> &[KernelInfo] {
+        match &self.model().program {
+            Program::Vm { executable, .. } => &executable.kernels,
+            Program::Graph { graph, .. } => &graph.kernels,
+            Program::Treelite | Program::Relax => &[],
+        }
+    }
+
+    /// A VM model's bytecode as text. It is meant for people, and its form may change.
+    pub fn disassembly(&self) -> Option<impl fmt::Display + '_> {
+        self.executable()
+    }
+
+    /// What is suspect about the model but does not stop it from running, as sentences for people.
+    pub fn warnings(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.model().warnings.iter().map(String::as_str)
+    }
+}
+
+/// What the other layers ask of an artifact.
+impl Artifact {
+    pub(super) fn new(model: Assembled, mut source: Box<dyn Source>) -> Self {
+        source.release();
+        Self(Arc::new(Shared { model, source }))
+    }
+
+    #[inline]
+    pub(super) fn model(&self) -> &Assembled {
+        &self.0.model
+    }
+
+    pub(super) fn source(&self) -> &dyn Source {
+        &*self.0.source
+    }
+
+    /// What to call the model in messages.
+    pub(crate) fn path(&self) -> &Path {
+        &self.model().path
+    }
+
+    pub(crate) fn executable(&self) -> Option<&Executable> {
+        match &self.model().program {
+            Program::Vm { executable, .. } => Some(executable),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn metadata_text(&self, path: &str) -> Option<&str> {
+        self.model().metadata.as_ref()?.text(path)
+    }
+
+    pub(crate) fn library(&self) -> &Library {
+        &self.model().library
+    }
+
+    pub(crate) fn program(&self) -> &Program {
+        &self.model().program
+    }
+
+    #[inline]
+    pub(crate) fn signature(&self) -> &Signature {
+        &self.model().signature
+    }
+
+    pub(crate) fn library_file(&self) -> &AlignedFile {
+        &self.model().files.library
+    }
+
+    /// The libraries from the model's folder by their paths from it, each after those that it needs.
+    pub(crate) fn dependencies(&self) -> impl Iterator<Item = (&Path, &[u8])> {
+        self.model().files.dependencies.iter().map(|(name, file)| (name.as_path(), file.bytes()))
+    }
+
+    pub(crate) fn params_file(&self) -> Option<&AlignedFile> {
+        self.model().files.params.as_ref()
+    }
+
+    #[cfg(any(feature = "libdlr", feature = "libtvm"))]
+    pub(crate) fn executable_file(&self) -> Option<&AlignedFile> {
+        self.model().files.executable.as_ref()
+    }
+
+    #[cfg(feature = "libdlr")]
+    pub(crate) fn has_graph_file(&self) -> bool {
+        self.model().files.graph.is_some()
+    }
+
+    /// From the graph's own file or from the library. It is empty for any other kind of model.
+    #[cfg(any(feature = "libdlr", feature = "libtvm"))]
+    pub(crate) fn graph_json(&self) -> Result<super::weights::Joined<'_>> {
+        match (&self.model().files.graph, &self.library().blob.factory) {
+            (Some(file), _) => Ok(super::weights::Joined::Borrowed(file.bytes())),
+            (None, factory) => {
+                self.library_file().range(factory.as_ref().map_or(0..0, |it| it.graph.clone()))
+            }
+        }
+    }
+
+    /// The `libdlr.so` beside the model, and where it is on disk.
+    #[cfg(feature = "libdlr")]
+    pub(crate) fn bundled_libdlr(
+        &self,
+    ) -> Result<Option<(super::contents::Contents, Option<std::path::PathBuf>)>> {
+        use super::part::{BUNDLED_LIBDLR, Part};
+        let source = self.source();
+        let Some(name) = super::source::Finder::new(source).find(BUNDLED_LIBDLR.as_ref())? else {
+            return Ok(None);
+        };
+        Ok(Some((source.read(&name, Part::Library)?, source.disk_path(&name))))
+    }
+}
+
+impl fmt::Debug for Artifact {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Artifact")
+            .field("path", &self.path())
+            .field("kind", &self.kind())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,48 @@
+//! What calls a model's kernels, together with its weights.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use super::weights::Weight;
+use crate::format::graph::Graph;
+use crate::format::relay::executable::Executable;
+
+pub(crate) enum Program {
+    /// A constant is `None` if it is late-bound and was not supplied.
+    Vm {
+        executable: Executable,
+        constants: Vec<Option<Weight>>,
+    },
+    Graph {
+        graph: Graph,
+        weights: HashMap<String, Weight>,
+    },
+    Treelite,
+    Relax,
+}
+
+/// What executes a model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ModelKind {
+    /// TVM's Relay virtual machine.
+    RelayVm,
+    /// TVM's graph executor.
+    Graph,
+    /// A decision-tree ensemble, which only libdlr runs.
+    Treelite,
+    /// TVM's successor to Relay, which no runtime of this crate runs.
+    Relax,
+}
+
+/// `relayvm`, `graph`, `treelite` or `relax`.
+impl fmt::Display for ModelKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::RelayVm => "relayvm",
+            Self::Graph => "graph",
+            Self::Treelite => "treelite",
+            Self::Relax => "relax",
+        })
+    }
+}

@@ -1,0 +1,229 @@
+//! An archive as a source, which holds as few of its files as it can.
+//!
+//! Which folder is the model's shows only at the end. A stream cannot be read twice, so all that
+//! could be a part is held. Of a file on disk, the likeliest folder is held, and a wrong guess costs
+//! another pass. Everything else leaves only its digest, to be verified.
+
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use super::entries::{self, Item, damaged};
+use super::index::{Index, Place};
+use crate::artifact::contents::{Contents, check_size};
+use crate::artifact::part::{BUNDLED_LIBDLR, Part};
+use crate::artifact::source::files::{Listing, Source};
+use crate::format::digest;
+use crate::format::magic::{self, Magic};
+use crate::value::{Error, ErrorKind, Result, bail, error, limits};
+
+/// Files outside the likeliest folder are held too, up to this many bytes in all.
+const SPARE_BYTES: u64 = 16 << 20;
+/// After this many wrong guesses, all that could be a part is held.
+const GUESSES: usize = 3;
+
+pub(in crate::artifact) struct Archive {
+    path: PathBuf,
+    index: Index,
+    top: Place,
+    store: Mutex<Store>,
+}
+
+struct Store {
+    files: Vec<Stored>,
+    /// The archive, if it can be read again.
+    original: Option<File>,
+    passes: usize,
+}
+
+struct Stored {
+    folder: usize,
+    len: u64,
+    head: Vec<u8>,
+    could_be_part: bool,
+    has_one_name: bool,
+    contents: Option<Contents>,
+    /// Known unless the file is held, or has been taken.
+    digest: Option<String>,
+}
+
+impl Archive {
+    pub fn from_stream(path: &Path, source: impl Read) -> Result<Self> {
+        Self::unpack(path, source, u64::MAX).map_err(|error| error.within(path.display()))
+    }
+
+    pub fn from_file(path: &Path, mut file: File) -> Result<Self> {
+        let unpacked = file.rewind().map_err(Error::io).and_then(|()| Self::unpack(path, &file, SPARE_BYTES));
+        let archive = unpacked.map_err(|error| error.within(path.display()))?;
+        archive.store().original = Some(file);
+        Ok(archive)
+    }
+
+    fn unpack(path: &Path, source: impl Read, mut spare_bytes: u64) -> Result<Self> {
+        let mut index = Index::new();
+        let mut files = Vec::new();
+        let mut likeliest = None;
+        entries::for_each(source, |name, item| {
+            let parent = name.parent().unwrap_or(name);
+            let likeliest = likeliest.get_or_insert_with(|| {
+                if matches!(item, Item::Folder) { name } else { Path::new("") }.to_owned()
+            });
+            match item {
+                Item::Folder => Ok(()),
+                Item::SymbolicLink(target) => index.add_symbolic_link(name, target),
+                Item::HardLink(target) => index.add_hard_link(name, &target),
+                Item::File { len, head, bytes } => {
+                    let could_be_part = could_be_part(name, head, len);
+                    let is_likely = parent == likeliest;
+                    let is_held = could_be_part && (is_likely || len <= spare_bytes);
+                    if is_held && !is_likely {
+                        spare_bytes -= len;
+                    }
+                    files.push(Stored {
+                        folder: index.add_file(name)?,
+                        len,
+                        head: head.into(),
+                        could_be_part,
+                        has_one_name: false,
+                        contents: if is_held { Some(hold(name, len, &mut *bytes)?) } else { None },
+                        digest: if is_held { None } else { Some(digest::of_stream(bytes).map_err(damaged)?) },
+                    });
+                    Ok(())
+                }
+            }
+        })?;
+        files.iter_mut().zip(index.count_names()).for_each(|(file, names)| file.has_one_name = names == 1);
+        let top = index.model_folder()?;
+        let store = Mutex::new(Store { files, original: None, passes: 0 });
+        Ok(Self { path: path.join(index.path_of(top)), index, top: Place::Folder(top), store })
+    }
+
+    fn store(&self) -> MutexGuard<'_, Store> {
+        self.store.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn number_of(&self, name: &Path) -> Result<usize> {
+        match self.index.find(self.top, name) {
+            Some(Place::File(number)) => Ok(number),
+            _ => bail!(NotFound, "{} has no {name:?}", self.path.display()),
+        }
+    }
+}
+
+impl Store {
+    /// Reads the archive again for the file `wanted`, and for its neighbours, which tend to come next.
+    fn fetch(&mut self, wanted: usize) -> Result<()> {
+        let is_missed = self.files[wanted].could_be_part && self.files[wanted].contents.is_none();
+        let Some(mut original) = self.original.as_ref().filter(|_| is_missed) else { return Ok(()) };
+        original.rewind().map_err(Error::io)?;
+        self.passes += 1;
+        let folder = self.files[wanted].folder;
+        let takes_all = self.passes > GUESSES;
+        let changed = || error!(InvalidModel, "the archive changed while it was being read");
+        let mut files = self.files.iter_mut();
+        entries::for_each(original, |name, item| {
+            let Item::File { len, bytes, .. } = item else { return Ok(()) };
+            let file = files.next().filter(|file| file.len == len).ok_or_else(changed)?;
+            let is_wanted = file.could_be_part && (takes_all || file.folder == folder);
+            if let Some(expected) = file.digest.as_ref().filter(|_| is_wanted && file.contents.is_none()) {
+                let contents = hold(name, len, bytes)?;
+                if digest::of_chunks([contents.bytes()]) != *expected {
+                    return Err(changed());
+                }
+                file.contents = Some(contents);
+            }
+            Ok(())
+        })
+    }
+}
+
+impl Source for Archive {
+    fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn list(&self, folder: &Path) -> Result<Listing> {
+        Ok(match self.index.find(self.top, folder) {
+            Some(Place::Folder(number)) => self.index.list(number, folder),
+            _ => Listing::new(),
+        })
+    }
+
+    fn head(&self, name: &Path, most: usize) -> Result<Vec<u8>> {
+        let number = self.number_of(name)?;
+        let mut store = self.store();
+        if most > magic::HEAD_BYTES {
+            store.fetch(number).map_err(|error| error.within(self.path.display()))?;
+        }
+        let file = &store.files[number];
+        let known = file.contents.as_ref().map_or(&file.head[..], Contents::bytes);
+        Ok(known[..known.len().min(most)].into())
+    }
+
+    fn read(&self, name: &Path, part: Part) -> Result<Contents> {
+        let number = self.number_of(name)?;
+        let path = self.path.join(name);
+        let mut store = self.store();
+        check_size(&path, store.files[number].len, part.limit())?;
+        store.fetch(number).map_err(|error| error.within(self.path.display()))?;
+        let Stored { len, head, contents, .. } = &store.files[number];
+        let Some(contents) = contents else {
+            let head = head[..head.len().min(16)].escape_ascii();
+            bail!(
+                InvalidModel,
+                "{}: expected a {part}, found {len} bytes that begin \"{head}\"",
+                path.display()
+            );
+        };
+        Ok(contents.clone().renamed(path))
+    }
+
+    fn take(&self, name: &Path, part: Part) -> Result<Contents> {
+        let contents = self.read(name, part)?;
+        let number = self.number_of(name)?;
+        let file = &mut self.store().files[number];
+        if file.has_one_name {
+            file.contents = None;
+        }
+        Ok(contents)
+    }
+
+    fn digest(&self, name: &Path) -> Result<String> {
+        let number = self.number_of(name)?;
+        let file = &self.store().files[number];
+        let held = || file.contents.as_ref().map(|contents| digest::of_chunks([contents.bytes()]));
+        let digest = file.digest.clone().or_else(held);
+        digest.ok_or_else(|| error!(Integrity, "{name:?} is a part of the model under another name"))
+    }
+
+    fn release(&mut self) {
+        let bundled = self.number_of(BUNDLED_LIBDLR.as_ref()).ok().filter(|_| cfg!(feature = "libdlr"));
+        let store = self.store.get_mut().unwrap_or_else(PoisonError::into_inner);
+        let is_at_hand = bundled.is_none_or(|number| store.fetch(number).is_ok());
+        if is_at_hand {
+            store.original = None;
+        }
+        for (_, file) in store.files.iter_mut().enumerate().filter(|&(number, _)| Some(number) != bundled) {
+            if let Some(contents) = file.contents.take() {
+                file.digest.get_or_insert_with(|| digest::of_chunks([contents.bytes()]));
+            }
+        }
+    }
+}
+
+/// Links can give any file any name, so its first bytes count for more.
+fn could_be_part(name: &Path, head: &[u8], len: u64) -> bool {
+    match magic::sniff(head) {
+        Magic::Elf | Magic::ForeignLibrary | Magic::Executable | Magic::Params => true,
+        _ if len > limits::GRAPH_BYTES => false,
+        Magic::Json => true,
+        // Its parser will say best what is wrong with it.
+        _ => Part::ALL.iter().any(|part| part.fits(name)),
+    }
+}
+
+fn hold(name: &Path, len: u64, bytes: &mut dyn Read) -> Result<Contents> {
+    Contents::read(name.into(), len, limits::BINARY_BYTES, bytes)
+        .map_err(|error| if error.kind() == ErrorKind::Io { damaged(io::Error::other(error)) } else { error })
+}

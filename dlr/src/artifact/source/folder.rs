@@ -1,0 +1,170 @@
+//! A folder on disk, as it was when it was first looked at.
+//!
+//! People update a model by swapping a link or a folder. So the folder is held open, and each link is
+//! read once and then remembered: all the parts come from one version.
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io;
+use std::path::{Component, Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use super::files::{Entry, Listing, Source};
+use super::links::{self, Child, Tree};
+use crate::artifact::contents::{Contents, open_file, read_head};
+use crate::artifact::part::Part;
+use crate::format::digest;
+use crate::value::{Error, Result, error, limits};
+
+pub(in crate::artifact) struct Folder {
+    path: PathBuf,
+    /// Where it was found, whatever becomes of the working directory.
+    found_at: PathBuf,
+    /// A path that leads to it even after a rename, while the handle is open.
+    held: Option<(PathBuf, File)>,
+    links: Mutex<HashMap<PathBuf, PathBuf>>,
+}
+
+impl Folder {
+    pub fn open(path: &Path) -> Result<Self> {
+        let here = Path::new(".").join(path);
+        // On some of Windows's drives a path has no canonical form.
+        let found_at = fs::canonicalize(&here).or_else(|_| std::path::absolute(&here));
+        let found_at = found_at.map_err(|cause| Error::io(cause).within(path.display()))?;
+        let held = dlr_sys::os::hold_folder(&found_at);
+        Ok(Self { path: path.into(), found_at, held, links: Mutex::default() })
+    }
+
+    fn base(&self) -> &Path {
+        self.held.as_ref().map_or(&self.found_at, |(path, _)| path)
+    }
+
+    fn known_links(&self) -> MutexGuard<'_, HashMap<PathBuf, PathBuf>> {
+        self.links.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Where a name leads, unless its links go round in a circle.
+    fn locate(&self, name: &Path) -> Option<PathBuf> {
+        links::resolve(self, PathBuf::new(), name).map(|place| self.base().join(place))
+    }
+
+    fn open_file(&self, name: &Path) -> Result<(File, u64)> {
+        let place = self.locate(name).ok_or_else(|| error!(Io, "too many levels of symbolic links"));
+        place.and_then(|place| open_file(&place)).map_err(|error| self.about(name, error))
+    }
+
+    fn about(&self, name: &Path, error: Error) -> Error {
+        match name.as_os_str().is_empty() {
+            true => error.within(self.path.display()),
+            false => error.within(self.path.join(name).display()),
+        }
+    }
+
+    fn classify_link(&self, name: &Path, link: &Path) -> Option<Entry> {
+        let is_absent = |cause: &io::Error| {
+            matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+        };
+        match self.locate(name).map(fs::metadata) {
+            Some(Ok(found)) if found.is_dir() => Some(Entry::LinkToFolder),
+            Some(Ok(found)) => found.is_file().then_some(Entry::File),
+            // Reading it will say what is wrong.
+            Some(Err(cause)) if !is_absent(&cause) => Some(Entry::File),
+            _ => Some(Entry::BrokenLink { target: fs::read_link(link).ok()? }),
+        }
+    }
+}
+
+/// A place is a path from the folder, or an absolute one.
+impl Tree for Folder {
+    type Place = PathBuf;
+
+    fn root(&self, from: PathBuf, root: Component) -> Option<PathBuf> {
+        Some(from.join(root))
+    }
+
+    fn parent(&self, mut place: PathBuf) -> Option<PathBuf> {
+        if place.file_name().is_some() {
+            place.pop();
+        } else {
+            place.push("..");
+        }
+        Some(place)
+    }
+
+    fn child(&self, folder: &PathBuf, name: &OsStr) -> Option<Child<PathBuf>> {
+        let place = folder.join(name);
+        let mut known = self.known_links();
+        if let Some(target) = known.get(&place) {
+            return Some(Child::Link(target.clone()));
+        }
+        Some(match fs::read_link(self.base().join(&place)) {
+            // Only the kernel can follow a link in /proc to a file that has no name.
+            Ok(target) if !target.as_os_str().as_encoded_bytes().ends_with(b" (deleted)") => {
+                known.insert(place, target.clone());
+                Child::Link(target)
+            }
+            _ => Child::Plain(place),
+        })
+    }
+}
+
+impl Source for Folder {
+    fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn list(&self, folder: &Path) -> Result<Listing> {
+        let mut listing = Listing::new();
+        let Some(place) = self.locate(folder) else { return Ok(listing) };
+        let failed = |cause| self.about(folder, Error::io(cause));
+        for (count, entry) in fs::read_dir(place).map_err(failed)?.enumerate() {
+            limits::check("the number of files", count as u64 + 1, limits::FILES)
+                .map_err(|error| self.about(folder, error))?;
+            let entry = entry.map_err(failed)?;
+            let name = folder.join(entry.file_name());
+            let kind = match entry.file_type().map_err(failed)? {
+                kind if kind.is_symlink() => self.classify_link(&name, &entry.path()),
+                kind if kind.is_dir() => Some(Entry::Folder),
+                kind => kind.is_file().then_some(Entry::File),
+            };
+            listing.extend(kind.map(|kind| (name, kind)));
+        }
+        Ok(listing)
+    }
+
+    fn head(&self, name: &Path, most: usize) -> Result<Vec<u8>> {
+        read_head(self.open_file(name)?.0, most).map_err(|cause| self.about(name, Error::io(cause)))
+    }
+
+    fn read(&self, name: &Path, part: Part) -> Result<Contents> {
+        let (file, len) = self.open_file(name)?;
+        Contents::read(self.path.join(name), len, part.limit(), file)
+    }
+
+    fn digest(&self, name: &Path) -> Result<String> {
+        digest::of_stream(self.open_file(name)?.0).map_err(|cause| self.about(name, Error::io(cause)))
+    }
+
+    #[cfg(feature = "libdlr")]
+    fn disk_path(&self, name: &Path) -> Option<PathBuf> {
+        Some(self.found_at.join(name))
+    }
+
+    fn is_superseded(&self) -> bool {
+        let has_changed = |(link, target): (&PathBuf, &PathBuf)| {
+            fs::read_link(self.base().join(link)).is_ok_and(|now| now != *target)
+        };
+        let has_moved = match [self.base(), &Path::new(".").join(&self.path)].map(fs::canonicalize) {
+            [Ok(then), Ok(now)] => then != now,
+            [Err(_), Ok(_)] => true,
+            [_, Err(_)] => false,
+        };
+        has_moved || self.known_links().iter().any(has_changed)
+    }
+
+    /// An open folder would keep its drive from being unmounted.
+    fn release(&mut self) {
+        self.held = None;
+    }
+}

@@ -1,0 +1,12 @@
+//! The first stage: named files, from one snapshot of a folder or an archive.
+
+#[cfg(feature = "archive")]
+mod archive;
+mod files;
+mod folder;
+mod links;
+
+#[cfg(feature = "archive")]
+pub(super) use archive::Archive;
+pub(super) use files::{Entry, Finder, Listing, NoFiles, Source, all_files};
+pub(super) use folder::Folder;

@@ -1,0 +1,116 @@
+//! Weights, aligned for kernels inside the file that they came in.
+
+use std::ops::{Deref, Range};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::contents::Contents;
+use crate::format::params::StoredTensor;
+use crate::value::{ALIGNMENT, Buffer, RawType, Result};
+
+/// A constant tensor, aligned for kernels.
+#[derive(Clone, Debug)]
+pub(crate) struct Weight {
+    pub dtype: RawType,
+    pub shape: Vec<i64>,
+    memory: Arc<Buffer>,
+    data: Range<usize>,
+}
+
+impl Weight {
+    pub fn bytes(&self) -> &[u8] {
+        &self.memory[self.data.clone()]
+    }
+}
+
+/// A file whose weights have been moved apart. It still yields the bytes that were read.
+#[derive(Debug)]
+pub(crate) struct AlignedFile {
+    path: PathBuf,
+    buffer: Arc<Buffer>,
+    pieces: Vec<Range<usize>>,
+    len: usize,
+}
+
+impl AlignedFile {
+    /// Opens a gap before each of `tensors`, which are in file order, so that kernels can use them
+    /// where they lie.
+    pub(super) fn new(file: Contents, tensors: &[&StoredTensor]) -> Result<(Self, Vec<Weight>)> {
+        let path = file.path().to_owned();
+        let len = file.bytes().len();
+        let mut pieces = Vec::new();
+        let mut source = 0;
+        let mut target = 0_usize;
+        for end in tensors.iter().map(|tensor| tensor.data.start).chain([len]) {
+            let start = target.next_multiple_of(ALIGNMENT);
+            target = start + (end - source);
+            pieces.push(start..target);
+            source = end;
+        }
+        let mut buffer = file.into_buffer(target)?;
+        for piece in pieces[1..].iter().rev() {
+            source -= piece.len();
+            buffer.copy_within(source..source + piece.len(), piece.start);
+        }
+        let buffer = Arc::new(buffer);
+        let weights = tensors.iter().zip(&pieces[1..]).map(|(tensor, piece)| Weight {
+            dtype: tensor.dtype,
+            shape: tensor.shape.clone(),
+            memory: Arc::clone(&buffer),
+            data: piece.start..piece.start + tensor.data.len(),
+        });
+        let weights = weights.collect();
+        Ok((Self { path, buffer, pieces, len }, weights))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The file's bytes, in order.
+    pub fn chunks(&self) -> impl Iterator<Item = &[u8]> {
+        self.pieces.iter().map(|piece| &self.buffer[piece.clone()])
+    }
+
+    pub fn whole(&self) -> Result<Joined<'_>> {
+        self.range(0..self.len)
+    }
+
+    /// Part of the file as it was read. It is a copy only if it spans a gap.
+    pub fn range(&self, range: Range<usize>) -> Result<Joined<'_>> {
+        let mut start = 0;
+        let mut overlaps = Vec::new();
+        for chunk in self.chunks() {
+            let within = |offset: usize| offset.saturating_sub(start).min(chunk.len());
+            overlaps.extend(Some(&chunk[within(range.start)..within(range.end)]).filter(|it| !it.is_empty()));
+            start += chunk.len();
+        }
+        if let [only] = overlaps[..] {
+            return Ok(Joined::Borrowed(only));
+        }
+        let mut copy = Buffer::zeroed(range.len()).map_err(|error| error.within(self.path.display()))?;
+        let mut filled = 0;
+        for overlap in overlaps {
+            copy[filled..][..overlap.len()].copy_from_slice(overlap);
+            filled += overlap.len();
+        }
+        Ok(Joined::Copied(copy))
+    }
+}
+
+/// Bytes of an [`AlignedFile`] in one piece.
+pub(crate) enum Joined<'a> {
+    Borrowed(&'a [u8]),
+    Copied(Buffer),
+}
+
+impl Deref for Joined<'_> {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Borrowed(bytes) => bytes,
+            Self::Copied(buffer) => buffer,
+        }
+    }
+}

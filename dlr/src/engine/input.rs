@@ -1,0 +1,75 @@
+//! The inputs that a model holds between runs.
+
+use std::sync::Arc;
+
+use crate::host::{Allocation, Budget};
+use crate::value::{DType, Result, TensorView};
+
+/// A buffer up to this size is kept however little of it the next value needs.
+const ALWAYS_KEPT: usize = 1 << 20;
+
+#[derive(Debug, Default)]
+pub(crate) struct Input(Option<Value>);
+
+#[derive(Debug)]
+struct Value {
+    dtype: DType,
+    shape: Vec<usize>,
+    memory: Allocation,
+    len: usize,
+    /// A cleared input keeps its memory for the next value.
+    is_set: bool,
+}
+
+impl Input {
+    /// The value, aligned for kernels, unless it has not been set.
+    #[inline]
+    pub fn view(&self) -> Option<TensorView<'_>> {
+        let value = self.0.as_ref().filter(|value| value.is_set)?;
+        Some(TensorView::checked(value.dtype, &value.shape, &value.memory[..value.len]))
+    }
+
+    pub fn clear(&mut self) {
+        self.0.iter_mut().for_each(|value| value.is_set = false);
+    }
+
+    pub fn release_if_clear(&mut self) {
+        self.0.take_if(|value| !value.is_set);
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.0.as_ref().map_or(0, |value| value.memory.len())
+    }
+
+    /// Gives the input that dtype and shape, and room for its `len` bytes. A failure changes nothing.
+    #[inline]
+    pub fn prepare(&mut self, dtype: DType, shape: &[usize], len: usize, budget: &Arc<Budget>) -> Result<()> {
+        match &mut self.0 {
+            Some(value) => {
+                if !(len..=len.saturating_mul(4).max(ALWAYS_KEPT)).contains(&value.memory.len()) {
+                    value.memory.resize(len)?;
+                }
+                value.dtype = dtype;
+                value.len = len;
+                value.is_set = true;
+                value.shape.clear();
+                value.shape.extend_from_slice(shape);
+            }
+            None => {
+                self.0 = Some(Value {
+                    dtype,
+                    shape: shape.to_vec(),
+                    memory: budget.allocate(len)?,
+                    len,
+                    is_set: true,
+                })
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        self.0.as_mut().map_or(&mut [], |value| &mut value.memory[..value.len])
+    }
+}

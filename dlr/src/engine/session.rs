@@ -1,0 +1,54 @@
+//! The two traits that every runtime implements.
+
+use std::sync::Arc;
+
+use super::input::Input;
+use super::interrupt::Interrupt;
+use super::options::LoadOptions;
+use super::report::{KernelCall, MemoryUsage};
+use crate::artifact::Artifact;
+use crate::host::{Allocator, Budget};
+use crate::value::{Result, TensorView};
+
+pub(crate) trait Engine: Send + Sync {
+    fn name(&self) -> &'static str;
+
+    /// The refusals that are particular to this engine; `runtime::requirements` has those that all share.
+    fn supports(&self, artifact: &Artifact) -> Result<()>;
+
+    /// Called only for an artifact that has passed every check.
+    fn load(
+        &self,
+        artifact: &Artifact,
+        options: &LoadOptions,
+        budget: &Arc<Budget>,
+    ) -> Result<Box<dyn Session>>;
+}
+
+/// One loaded model on one engine.
+pub(crate) trait Session: Send + Sync {
+    /// Runs on `inputs`, which are all set and agree with what is declared. Returns the number of
+    /// outputs. None of them may point into `inputs`, which can change while they are still read.
+    fn run(&mut self, inputs: &[Input], control: RunControl) -> Result<usize>;
+
+    /// Called only after a successful run, with an index below its count.
+    fn output(&self, index: usize) -> TensorView<'_>;
+
+    /// With `threads`, the new session has that many instead of as many as this one.
+    fn fork(&self, threads: Option<usize>, budget: &Arc<Budget>) -> Result<Box<dyn Session>>;
+
+    fn release_memory(&mut self);
+
+    fn allocator(&self) -> Option<Allocator>;
+
+    fn threads(&self) -> Option<usize>;
+
+    fn memory(&self) -> Option<MemoryUsage>;
+}
+
+/// What a run must do besides computing. A session must honour each `Some`, or refuse the run.
+#[derive(Default)]
+pub(crate) struct RunControl<'a> {
+    pub interrupt: Option<Interrupt<'a>>,
+    pub calls: Option<&'a mut Vec<KernelCall>>,
+}

@@ -1,0 +1,61 @@
+//! What a file is, by its first bytes.
+
+use super::{params, relay};
+
+/// As many bytes as [`sniff`] looks at.
+pub(crate) const HEAD_BYTES: usize = 262;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Magic {
+    Elf,
+    /// A library for macOS or Windows.
+    ForeignLibrary,
+    Executable,
+    Params,
+    /// A JSON object, if perhaps in UTF-16.
+    Json,
+    Gzip,
+    Tar,
+    /// A packed format that is not read, by its name.
+    Packed(&'static str),
+    Unknown,
+}
+
+const PREFIXES: &[(&[u8], Magic)] = &[
+    (b"\x7fELF", Magic::Elf),
+    (b"\xCE\xFA\xED\xFE", Magic::ForeignLibrary),
+    (b"\xCF\xFA\xED\xFE", Magic::ForeignLibrary),
+    (b"\xCA\xFE\xBA\xBE", Magic::ForeignLibrary),
+    (b"MZ", Magic::ForeignLibrary),
+    (&relay::MAGIC.to_le_bytes(), Magic::Executable),
+    (&params::MAGIC.to_le_bytes(), Magic::Params),
+    (b"\x1f\x8b", Magic::Gzip),
+    (b"\xFD7zXZ\0", Magic::Packed("xz")),
+    (b"PK\x03\x04", Magic::Packed("zip")),
+    (b"\x28\xB5\x2F\xFD", Magic::Packed("zstd")),
+    (b"BZh", Magic::Packed("bzip2")),
+    (b"7z\xBC\xAF\x27\x1C", Magic::Packed("7z")),
+    (b"\x04\x22\x4D\x18", Magic::Packed("lz4")),
+    (b"Rar!\x1A\x07", Magic::Packed("rar")),
+];
+
+pub(crate) fn sniff(head: &[u8]) -> Magic {
+    let has = |offset: usize, magic: &[u8]| head.get(offset..).is_some_and(|rest| rest.starts_with(magic));
+    let is_filler = |byte: &u8| byte.is_ascii_whitespace() || b"\0\xEF\xBB\xBF\xFE\xFF".contains(byte);
+    // A tar file begins with a name, which can be anything. A module's executable begins with its length.
+    if has(257, b"ustar") {
+        Magic::Tar
+    } else if has(8, &relay::MAGIC.to_le_bytes()) {
+        Magic::Executable
+    } else if let Some(&(_, magic)) = PREFIXES.iter().find(|(prefix, _)| has(0, prefix)) {
+        magic
+    } else if head.iter().find(|byte| !is_filler(byte)) == Some(&b'{') {
+        Magic::Json
+    } else {
+        Magic::Unknown
+    }
+}
+
+pub(crate) fn explain_packed(format: &str) -> String {
+    format!("expected a .tar.gz or a .tar, found the {format} format; unpack it, and give the folder")
+}

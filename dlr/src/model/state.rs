@@ -1,0 +1,71 @@
+//! A streaming model's state: outputs that are inputs of the next run.
+
+use std::mem;
+use std::sync::Arc;
+
+use super::outputs::Outputs;
+use crate::engine::Input;
+use crate::host::Budget;
+use crate::value::{Result, Tensor, TensorInfo};
+
+#[derive(Clone)]
+pub(super) struct Binding {
+    pub output: usize,
+    pub input: usize,
+    pub initial: Arc<Tensor>,
+}
+
+/// All of the state changes or none of it does: new values are staged apart, and then swapped in.
+#[derive(Default)]
+pub(super) struct State(Vec<(Binding, Input)>);
+
+impl State {
+    pub fn bindings(&self) -> impl Iterator<Item = &Binding> {
+        self.0.iter().map(|(binding, _)| binding)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn feeds(&self, input: usize) -> bool {
+        self.bindings().any(|binding| binding.input == input)
+    }
+
+    pub fn bind(&mut self, binding: Binding) {
+        self.0.retain(|(old, _)| old.input != binding.input);
+        self.0.push((binding, Input::default()));
+    }
+
+    /// Stages the values in `outputs` or, without those, the initial ones.
+    pub fn stage(
+        &mut self,
+        outputs: Option<Outputs>,
+        declared: &[TensorInfo],
+        budget: &Arc<Budget>,
+    ) -> Result<()> {
+        self.0.iter_mut().try_for_each(|(binding, staged)| {
+            let info = &declared[binding.input];
+            let value =
+                outputs.map_or_else(|| Ok(binding.initial.view()), |outputs| outputs.get(binding.output));
+            let stored = value.and_then(|value| {
+                info.check(value)?;
+                staged.prepare(value.dtype(), value.shape(), value.as_bytes().len(), budget)?;
+                staged.bytes_mut().copy_from_slice(value.as_bytes());
+                Ok(())
+            });
+            stored.map_err(|error| error.within(format_args!("the state {:?}", info.name())))
+        })
+    }
+
+    /// Only after `stage` has succeeded.
+    pub fn commit(&mut self, inputs: &mut [Input]) {
+        for (binding, staged) in &mut self.0 {
+            mem::swap(&mut inputs[binding.input], staged);
+        }
+    }
+
+    pub fn release_memory(&mut self) {
+        self.0.iter_mut().for_each(|(_, staged)| *staged = Input::default());
+    }
+}

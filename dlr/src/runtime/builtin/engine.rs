@@ -1,0 +1,44 @@
+//! Loading a model on the built-in runtime.
+
+use std::num::NonZero;
+use std::sync::Arc;
+use std::{env, thread};
+
+use super::{module, session, support};
+use crate::artifact::Artifact;
+use crate::engine::{Engine, LoadOptions, Session};
+use crate::host::Budget;
+use crate::value::{Result, limits};
+
+pub(crate) struct Builtin;
+
+impl Engine for Builtin {
+    fn name(&self) -> &'static str {
+        "builtin"
+    }
+
+    fn supports(&self, artifact: &Artifact) -> Result<()> {
+        support::check(artifact)
+    }
+
+    fn load(
+        &self,
+        artifact: &Artifact,
+        options: &LoadOptions,
+        budget: &Arc<Budget>,
+    ) -> Result<Box<dyn Session>> {
+        let module = Arc::new(module::Module::load(artifact)?);
+        let threads = options.threads.unwrap_or_else(default_threads);
+        Ok(Box::new(session::VmSession::new(module, options.wanted_allocator(artifact), threads, budget)?))
+    }
+}
+
+fn default_threads() -> usize {
+    // OpenMP takes a list, with one count for each level of nesting.
+    let wished = |name| env::var(name).ok()?.split(',').next()?.trim().parse::<NonZero<usize>>().ok();
+    let threads = wished("TVM_NUM_THREADS").or_else(|| wished("OMP_NUM_THREADS"));
+    threads
+        .or_else(|| thread::available_parallelism().ok())
+        .map_or(1, NonZero::get)
+        .min(limits::THREADS as usize)
+}

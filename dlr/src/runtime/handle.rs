@@ -1,0 +1,115 @@
+//! The choice of an engine, and the checks that come before any engine loads a model.
+
+use std::fmt;
+#[cfg(any(feature = "libdlr", feature = "libtvm"))]
+use std::path::Path;
+use std::sync::Arc;
+
+#[cfg(feature = "libdlr")]
+use super::libdlr;
+#[cfg(feature = "libtvm")]
+use super::libtvm;
+use super::{builtin, requirements};
+use crate::artifact::Artifact;
+use crate::engine::{Engine, LoadOptions, Session};
+use crate::host::Budget;
+use crate::value::Result;
+
+/// The engine that runs a [`Model`](crate::Model). It is cheap to clone.
+#[derive(Clone)]
+pub struct Runtime(Arc<dyn Engine>);
+
+impl Runtime {
+    /// The Relay VM and graph executor of this crate, which run CPU models from TVM 0.7 to 0.19.
+    pub fn builtin() -> Self {
+        Self(Arc::new(builtin::Builtin))
+    }
+
+    /// Amazon's DLR, from the `libdlr.so` at `path`. It runs GPU, TensorRT and Treelite models, and
+    /// VM models from the one version of TVM that it was built with.
+    ///
+    /// This runs the library's code, which is trusted like that of a linked library. A private copy
+    /// is loaded, once for any number of calls, and stays loaded until the process ends.
+    ///
+    /// # Errors
+    /// [`Library`](crate::ErrorKind::Library), if the file is missing, damaged, for another machine
+    /// or not DLR. Nothing is remembered of a failure.
+    #[cfg(feature = "libdlr")]
+    pub fn libdlr(path: impl AsRef<Path>) -> Result<Self> {
+        requirements::check_host()?;
+        Ok(Self(Arc::new(libdlr::open(path.as_ref())?)))
+    }
+
+    /// As [`libdlr`](Self::libdlr), with the `libdlr.so` in the model's own folder or archive.
+    ///
+    /// # Errors
+    /// As for [`libdlr`](Self::libdlr), and if the model has no such file.
+    #[cfg(feature = "libdlr")]
+    pub fn bundled_libdlr(artifact: &Artifact) -> Result<Self> {
+        requirements::check_host()?;
+        Ok(Self(Arc::new(libdlr::open_bundled(artifact)?)))
+    }
+
+    /// Apache TVM's own runtime, from the `libtvm_runtime.so` at `path`. It runs models for a GPU or
+    /// an external code generator, and VM models from the one version of TVM that it belongs to.
+    ///
+    /// This runs the library's code, which is trusted like that of a linked library. A private copy
+    /// is loaded, once for any number of calls, and stays loaded until the process ends.
+    ///
+    /// # Errors
+    /// [`Library`](crate::ErrorKind::Library), if the file is missing, damaged, for another machine
+    /// or not the runtime of TVM 0.7 to 0.19. Nothing is remembered of a failure.
+    #[cfg(feature = "libtvm")]
+    pub fn libtvm(path: impl AsRef<Path>) -> Result<Self> {
+        requirements::check_host()?;
+        Ok(Self(Arc::new(libtvm::open(path.as_ref())?)))
+    }
+
+    /// `builtin`, `libdlr` or `libtvm`.
+    pub fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    /// Whether this runtime can run the model on this machine. No code of the model runs, so a
+    /// system library that it needs and the machine lacks shows only when it is loaded.
+    ///
+    /// # Errors
+    /// What the model needs, and the way out.
+    pub fn supports(&self, artifact: &Artifact) -> Result<()> {
+        self.check(artifact, None).map_err(|error| error.within(artifact.path().display()))
+    }
+
+    pub(crate) fn load(
+        &self,
+        artifact: &Artifact,
+        options: &LoadOptions,
+        budget: &Arc<Budget>,
+    ) -> Result<Box<dyn Session>> {
+        self.check(artifact, options.cpu_check)
+            .and_then(|()| requirements::check_device(artifact, options.device))
+            .and_then(|()| self.0.load(artifact, options, budget))
+            .map_err(|error| error.within(artifact.path().display()))
+    }
+
+    fn check(&self, artifact: &Artifact, cpu_check: Option<bool>) -> Result<()> {
+        requirements::check_host()?;
+        requirements::check_platform(artifact)?;
+        requirements::check_model(artifact)?;
+        self.0.supports(artifact)?;
+        requirements::check_weights(artifact)?;
+        requirements::check_cpu(artifact, cpu_check)
+    }
+}
+
+/// The built-in runtime.
+impl Default for Runtime {
+    fn default() -> Self {
+        Self::builtin()
+    }
+}
+
+impl fmt::Debug for Runtime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Runtime").field(&self.name()).finish()
+    }
+}

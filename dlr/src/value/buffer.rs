@@ -1,0 +1,97 @@
+//! Aligned, zeroed memory whose allocation can fail.
+#![allow(unsafe_code)]
+
+use std::alloc::{self, Layout};
+use std::fmt;
+use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
+
+use dlr_sys::os::Pages;
+
+use super::error::{Result, error};
+
+/// Kernels from before TVM 0.10 assume this much, and a library does not say how old it is.
+pub(crate) const ALIGNMENT: usize = 128;
+
+/// From this size on memory comes from the kernel, because malloc may keep it after it is freed.
+const MAPPED_FROM: usize = 16 << 10;
+
+/// Where every empty buffer points.
+pub(crate) const EMPTY: NonNull<u8> = {
+    #[repr(align(128))]
+    struct Aligned([u8; ALIGNMENT]);
+    static NOTHING: Aligned = Aligned([0; ALIGNMENT]);
+    NonNull::new(NOTHING.0.as_ptr().cast_mut()).unwrap()
+};
+
+pub(crate) struct Buffer {
+    start: NonNull<u8>,
+    len: usize,
+    pages: Option<Pages>,
+}
+
+// SAFETY: a `Buffer` owns its bytes, as a `Box<[u8]>` does.
+unsafe impl Send for Buffer {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Buffer {}
+
+impl Buffer {
+    pub fn zeroed(len: usize) -> Result<Self> {
+        let buffer =
+            match len {
+                0 => Some(Self { start: EMPTY, len, pages: None }),
+                // SAFETY: the size is not zero.
+                1..MAPPED_FROM => NonNull::new(unsafe { alloc::alloc_zeroed(layout(len)) })
+                    .map(|start| Self { start, len, pages: None }),
+                _ => Pages::new(len).map(|pages| Self { start: pages.start(), len, pages: Some(pages) }),
+            };
+        buffer.ok_or_else(|| error!(OutOfMemory, "cannot allocate {len} bytes"))
+    }
+
+    /// The first byte. It may be written through while no slice of the buffer is borrowed.
+    pub fn start(&self) -> NonNull<u8> {
+        self.start
+    }
+
+    /// Makes no slice, so it may be asked while kernels are writing.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+}
+
+fn layout(len: usize) -> Layout {
+    Layout::from_size_align(len, ALIGNMENT).expect("only small buffers come from the heap")
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        if self.len > 0 && self.pages.is_none() {
+            // SAFETY: `zeroed` allocated it with this layout.
+            unsafe { alloc::dealloc(self.start.as_ptr(), layout(self.len)) };
+        }
+    }
+}
+
+impl Deref for Buffer {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        // SAFETY: the bytes are owned, and were initialised when they were allocated.
+        unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.len) }
+    }
+}
+
+impl DerefMut for Buffer {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as for `deref`, and the borrow is exclusive.
+        unsafe { std::slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
+    }
+}
+
+impl fmt::Debug for Buffer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} bytes", self.len)
+    }
+}

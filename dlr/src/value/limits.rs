@@ -1,0 +1,37 @@
+//! How much a model may ask for. `docs/reliability.md` states these figures to users.
+
+use super::error::{Result, ensure};
+
+const MIB: u64 = 1 << 20;
+
+/// An executable, a params file or a library.
+pub(crate) const BINARY_BYTES: u64 = 4096 * MIB;
+/// Parsed JSON can take 80 times the space of its text, which keeps these two low.
+pub(crate) const GRAPH_BYTES: u64 = 16 * MIB;
+/// Metadata or a manifest.
+pub(crate) const METADATA_BYTES: u64 = 4 * MIB;
+/// All the entries of an archive together.
+#[cfg(feature = "archive")]
+pub(crate) const UNPACKED_BYTES: u64 = 4096 * MIB;
+/// The name of an archive's entry, or what a link names.
+#[cfg(feature = "archive")]
+pub(crate) const PATH_BYTES: u64 = 4096;
+/// Entries in a model's folder or archive.
+pub(crate) const FILES: u64 = 100_000;
+/// Any list in a file: constants, functions, a function's instructions or registers, graph entries.
+pub(crate) const ITEMS: u64 = 1 << 22;
+pub(crate) const NAME_BYTES: u64 = 1 << 16;
+pub(crate) const RANK: u64 = 32;
+/// Calls in progress. A tail call, which is what a loop is, adds none.
+pub(crate) const CALL_DEPTH: u64 = 1 << 21;
+/// The registers of all the calls in progress.
+pub(crate) const LIVE_REGISTERS: u64 = 1 << 26;
+/// Tensors and tuples in one result.
+pub(crate) const RESULT_VALUES: u64 = 1 << 22;
+pub(crate) const THREADS: u64 = 1024;
+
+#[inline]
+pub(crate) fn check(what: &str, found: u64, limit: u64) -> Result<()> {
+    ensure!(found <= limit, LimitExceeded, "{what} is {found}, past the limit of {limit}");
+    Ok(())
+}
