@@ -51,11 +51,10 @@ impl Signature {
     /// For a graph without a params file. Nothing then tells its weights from its inputs, unless Relay
     /// named them or the metadata lists the inputs.
     pub fn suspect_missing_params(&self, program: &Program, metadata: Option<&Metadata>) -> Option<String> {
-        let is_declared = metadata.is_some_and(|metadata| metadata.inputs.is_some());
+        let declared = metadata.and_then(|metadata| metadata.inputs.as_ref()).map_or(0, Vec::len);
         let is_suspect = matches!(program, Program::Graph { .. })
-            && !is_declared
             && self.weights.is_empty()
-            && self.inputs.len() > 1;
+            && self.inputs.len() > declared.max(1);
         is_suspect.then(|| {
             format!(
                 "the graph has no params file, so all of {} count as inputs; if some are weights, that file is missing",

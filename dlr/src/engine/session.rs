@@ -52,3 +52,10 @@ pub(crate) struct RunControl<'a> {
     pub interrupt: Option<Interrupt<'a>>,
     pub calls: Option<&'a mut Vec<KernelCall>>,
 }
+
+impl RunControl<'_> {
+    #[inline]
+    pub fn reborrow(&mut self) -> RunControl<'_> {
+        RunControl { interrupt: self.interrupt, calls: self.calls.as_deref_mut() }
+    }
+}

@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::allocator::Allocator;
 use super::budget::{Budget, Reservation};
+use super::pool::{Block, Pool};
 use super::thread_pool::ThreadPool;
-use super::{Block, Pool};
 use crate::value::{Error, Result, ensure, error};
 
 /// Several tasks a thread even out cores that are unequal or interrupted.

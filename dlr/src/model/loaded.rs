@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::outputs::Outputs;
-use super::state::{Binding, State};
+use super::state::{Binding, State, find_feeding_output};
 use crate::artifact::Artifact;
 use crate::engine::{
     Device, Input, MemoryUsage, Profile, RunControl, RunOptions, Session, check_thread_count,
@@ -14,7 +14,7 @@ use crate::host::{Allocator, Budget};
 use crate::runtime::Runtime;
 use crate::value::{
     DType, Element, Error, ErrorKind, Key, Result, Selector, Tensor, TensorInfo, TensorView, bail,
-    byte_count, default_output_index, default_output_name, ensure, error,
+    byte_count, default_output_name, ensure, error,
 };
 
 /// A model that is ready to run.
@@ -258,20 +258,7 @@ impl Model {
     ) -> Result<()> {
         let initial = initial.into();
         let input = self.check_input(input.selector(), initial)?;
-        let output = match (self.output_info(), output.selector()) {
-            (Some(declared), key) => {
-                let index = key.find("output", declared)?;
-                declared[index].check_feeds(&self.input_info()[input])?;
-                index
-            }
-            (None, Selector::Index(index)) => index,
-            (None, Selector::Name(name)) => default_output_index(name).ok_or_else(|| {
-                error!(
-                    NotFound,
-                    "no output named {name:?}: without metadata, they are output_0, output_1 and so on"
-                )
-            })?,
-        };
+        let output = find_feeding_output(output.selector(), self.output_info(), &self.input_info()[input])?;
         self.bind(Binding { output, input, initial: Arc::new(Tensor::try_copy(initial)?) })
     }
 
@@ -280,7 +267,7 @@ impl Model {
     /// # Errors
     /// If memory runs out. The state is then unchanged.
     pub fn reset_state(&mut self) -> Result<()> {
-        self.state.stage(None, &self.artifact.signature().inputs, &self.budget)?;
+        self.stage_initial_state()?;
         self.advance_state();
         Ok(())
     }
@@ -372,12 +359,25 @@ impl Model {
     }
 
     /// A run, with its new state staged.
-    pub(super) fn compute(&mut self, control: RunControl) -> Result<()> {
+    pub(super) fn compute(&mut self, mut control: RunControl) -> Result<()> {
         self.output_count = None;
+        let mut count = self.run_session(control.reborrow())?;
+        if let Err(error) = self.stage_state(count) {
+            self.make_room(error)?;
+            control.calls.iter_mut().for_each(|calls| calls.clear());
+            count = self.run_session(control)?;
+            self.stage_state(count)?;
+        }
+        self.output_count = Some(count);
+        Ok(())
+    }
+
+    /// Returns the number of outputs.
+    #[inline]
+    fn run_session(&mut self, control: RunControl) -> Result<usize> {
         (0..self.inputs.len()).try_for_each(|index| self.input(index).map(drop))?;
         let found = self.session.run(&self.inputs, control)?;
-        let signature = self.artifact.signature();
-        match &signature.outputs {
+        match &self.artifact.signature().outputs {
             Some(declared) => {
                 let expected = declared.len();
                 ensure!(
@@ -392,16 +392,29 @@ impl Model {
                     .extend(more.map(|index| TensorInfo::new(default_output_name(index), None, None)));
             }
         }
-        if !self.state.is_empty() {
-            let names = signature.outputs.as_deref().unwrap_or(&self.undeclared_outputs);
-            let outputs = Outputs::new(&*self.session, &names[..found]);
-            self.state.stage(Some(outputs), &signature.inputs, &self.budget)?;
-        }
-        self.output_count = Some(found);
-        Ok(())
+        Ok(found)
     }
 
-    /// Only after `compute` has succeeded.
+    #[inline]
+    fn stage_state(&mut self, output_count: usize) -> Result<()> {
+        let signature = self.artifact.signature();
+        let names = signature.outputs.as_deref().unwrap_or(&self.undeclared_outputs);
+        let outputs = Outputs::new(&*self.session, &names[..output_count]);
+        self.state.stage(Some(outputs), &signature.inputs, &self.budget)
+    }
+
+    pub(super) fn stage_initial_state(&mut self) -> Result<()> {
+        let stage = |it: &mut Self| it.state.stage(None, &it.artifact.signature().inputs, &it.budget);
+        stage(self).or_else(|error| self.make_room(error).and_then(|()| stage(self)))
+    }
+
+    /// What earlier runs left behind must not keep out state that fits the limit.
+    #[cold]
+    fn make_room(&mut self, error: Error) -> Result<()> {
+        (error.kind() == ErrorKind::OutOfMemory).then(|| self.release_memory()).ok_or(error)
+    }
+
+    /// Only after new state has been staged.
     #[inline]
     pub(super) fn advance_state(&mut self) {
         self.state.commit(&mut self.inputs);

@@ -94,7 +94,7 @@ impl<'m> Outputs<'m> {
     }
 
     /// The outputs' names in order.
-    pub fn names(&self) -> impl ExactSizeIterator<Item = &'m str> + use<'m> {
+    pub fn names(&self) -> impl ExactSizeIterator<Item = &'m str> + Clone + use<'m> {
         self.names.iter().map(TensorInfo::name)
     }
 }

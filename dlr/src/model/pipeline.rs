@@ -158,7 +158,9 @@ impl Pipeline {
     /// # Errors
     /// As for [`Model::reset_state`].
     pub fn reset_state(&mut self) -> Result<()> {
-        self.stages.iter_mut().try_for_each(Model::reset_state)
+        self.stages.iter_mut().try_for_each(Model::stage_initial_state)?;
+        self.stages.iter_mut().for_each(Model::advance_state);
+        Ok(())
     }
 
     /// [Frees what it can](Model::release_memory) of every model.

@@ -6,13 +6,34 @@ use std::sync::Arc;
 use super::outputs::Outputs;
 use crate::engine::Input;
 use crate::host::Budget;
-use crate::value::{Result, Tensor, TensorInfo};
+use crate::value::{Result, Selector, Tensor, TensorInfo, default_output_index, error};
 
 #[derive(Clone)]
 pub(super) struct Binding {
     pub output: usize,
     pub input: usize,
     pub initial: Arc<Tensor>,
+}
+
+/// The index of an output that could be the value of `input`, as far as anything is `declared`.
+pub(super) fn find_feeding_output(
+    key: Selector,
+    declared: Option<&[TensorInfo]>,
+    input: &TensorInfo,
+) -> Result<usize> {
+    match (declared, key) {
+        (Some(declared), key) => {
+            let index = key.find("output", declared)?;
+            declared[index].check_feeds(input).map(|()| index)
+        }
+        (None, Selector::Index(index)) => Ok(index),
+        (None, Selector::Name(name)) => default_output_index(name).ok_or_else(|| {
+            error!(
+                NotFound,
+                "no output named {name:?}: without metadata, they are output_0, output_1 and so on"
+            )
+        }),
+    }
 }
 
 /// All of the state changes or none of it does: new values are staged apart, and then swapped in.
@@ -22,10 +43,6 @@ pub(super) struct State(Vec<(Binding, Input)>);
 impl State {
     pub fn bindings(&self) -> impl Iterator<Item = &Binding> {
         self.0.iter().map(|(binding, _)| binding)
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
     }
 
     pub fn feeds(&self, input: usize) -> bool {
@@ -38,6 +55,7 @@ impl State {
     }
 
     /// Stages the values in `outputs` or, without those, the initial ones.
+    #[inline]
     pub fn stage(
         &mut self,
         outputs: Option<Outputs>,
@@ -59,6 +77,7 @@ impl State {
     }
 
     /// Only after `stage` has succeeded.
+    #[inline]
     pub fn commit(&mut self, inputs: &mut [Input]) {
         for (binding, staged) in &mut self.0 {
             mem::swap(&mut inputs[binding.input], staged);

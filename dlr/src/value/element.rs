@@ -20,9 +20,9 @@ mod sealed {
         fn from_bytes(bytes: &[u8]) -> Option<&[Self]>;
         #[doc(hidden)]
         fn from_bytes_mut(bytes: &mut [u8]) -> Option<&mut [Self]>;
-        /// One element, from bytes at any address.
+        /// One element. A shorter name could clash with a trait of the user's own on a `T: Element`.
         #[doc(hidden)]
-        fn read(bytes: &[u8]) -> Option<Self>;
+        fn from_unaligned_bytes(bytes: &[u8]) -> Option<Self>;
     }
 }
 
@@ -49,7 +49,7 @@ macro_rules! elements {
             }
 
             #[inline]
-            fn read(bytes: &[u8]) -> Option<Self> {
+            fn from_unaligned_bytes(bytes: &[u8]) -> Option<Self> {
                 Self::try_read_from_bytes(bytes).ok()
             }
         }

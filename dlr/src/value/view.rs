@@ -128,7 +128,7 @@ impl<'a> TensorView<'a> {
     }
 
     fn unaligned<T: Element>(&self) -> impl Iterator<Item = T> {
-        self.bytes.chunks_exact(size_of::<T>()).filter_map(T::read)
+        self.bytes.chunks_exact(size_of::<T>()).filter_map(T::from_unaligned_bytes)
     }
 
     #[inline]

@@ -155,10 +155,11 @@ impl Source for Folder {
         let has_changed = |(link, target): (&PathBuf, &PathBuf)| {
             fs::read_link(self.base().join(link)).is_ok_and(|now| now != *target)
         };
-        let has_moved = match [self.base(), &Path::new(".").join(&self.path)].map(fs::canonicalize) {
+        let named = Path::new(".").join(&self.path);
+        let has_moved = match [self.base(), &named].map(fs::canonicalize) {
             [Ok(then), Ok(now)] => then != now,
             [Err(_), Ok(_)] => true,
-            [_, Err(_)] => false,
+            [_, Err(_)] => !named.exists(),
         };
         has_moved || self.known_links().iter().any(has_changed)
     }

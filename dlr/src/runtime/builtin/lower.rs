@@ -85,12 +85,12 @@ impl<'a> Lowering<'a> {
         for (position, instruction) in function.code.iter().enumerate() {
             for register in instruction.reads() {
                 let usage = usage.entry(register).or_default();
-                usage.reads = usage.reads + 1;
+                usage.reads += 1;
                 usage.last_mention = position;
             }
             if let Some(register) = instruction.dst() {
                 let usage = usage.entry(register).or_default();
-                usage.writes = usage.writes + 1;
+                usage.writes += 1;
                 usage.last_write = Some(position);
                 usage.last_mention = position;
             }

@@ -96,7 +96,7 @@ impl Machine<'_, '_> {
         loop {
             let op = &code[next];
             *position = next;
-            next = next + 1;
+            next += 1;
             if CONTROLLED
                 && let (
                     Some(interrupt),

@@ -8,8 +8,7 @@ use super::machine::{Machine, Stack};
 use super::module::Module;
 use super::results::Results;
 use crate::engine::{Input, MemoryUsage, RunControl, Session};
-use crate::host::Context;
-use crate::host::{Allocator, Budget};
+use crate::host::{Allocator, Budget, Context};
 use crate::value::{ErrorKind, Result, TensorView};
 
 pub(super) struct VmSession {

@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 
 use crate::artifact::part::{Part, is_hidden};
 use crate::artifact::source::files::{Entry, Listing};
-use crate::artifact::source::links::{self, Child, Tree};
+use crate::artifact::source::links::{self, Child, Steps, Tree};
 use crate::value::{Result, bail, limits, list};
 
 /// Folders are numbered as they come, and so are files.
@@ -68,8 +68,14 @@ impl Index {
     /// As when tar unpacks, the last entry of a name wins.
     fn add(&mut self, name: &Path, node: Node) -> Result<usize> {
         let mut folder = 0;
+        let mut steps = Steps::new();
         for step in name.parent().into_iter().flatten() {
-            folder = match links::resolve(self, Place::Folder(folder), step.as_ref()) {
+            let place = match self.folders[folder].children.get(step) {
+                Some(Node::Plain(place)) => Some(*place),
+                Some(Node::Link(_)) => links::walk(self, Place::Folder(folder), step.as_ref(), &mut steps),
+                None => None,
+            };
+            folder = match place {
                 Some(Place::Folder(known)) => known,
                 _ => self.add_folder(folder, step)?,
             };

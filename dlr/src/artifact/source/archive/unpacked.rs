@@ -56,7 +56,16 @@ impl Archive {
     pub fn from_file(path: &Path, mut file: File) -> Result<Self> {
         let unpacked = file.rewind().map_err(Error::io).and_then(|()| Self::unpack(path, &file, SPARE_BYTES));
         let archive = unpacked.map_err(|error| error.within(path.display()))?;
-        archive.store().original = Some(file);
+        let mut store = archive.store();
+        store.original = Some(file);
+        // What a wrong guess held goes before the model's own parts come.
+        let is_elsewhere = |file: &Stored| Place::Folder(file.folder) != archive.top && file.has_one_name;
+        store
+            .files
+            .iter_mut()
+            .filter(|file| is_elsewhere(file) && file.len > SPARE_BYTES)
+            .for_each(Stored::let_go);
+        drop(store);
         Ok(archive)
     }
 
@@ -107,6 +116,14 @@ impl Archive {
         match self.index.find(self.top, name) {
             Some(Place::File(number)) => Ok(number),
             _ => bail!(NotFound, "{} has no {name:?}", self.path.display()),
+        }
+    }
+}
+
+impl Stored {
+    fn let_go(&mut self) {
+        if let Some(contents) = self.contents.take() {
+            self.digest.get_or_insert_with(|| digest::of_chunks([contents.bytes()]));
         }
     }
 }
@@ -205,9 +222,7 @@ impl Source for Archive {
             store.original = None;
         }
         for (_, file) in store.files.iter_mut().enumerate().filter(|&(number, _)| Some(number) != bundled) {
-            if let Some(contents) = file.contents.take() {
-                file.digest.get_or_insert_with(|| digest::of_chunks([contents.bytes()]));
-            }
+            file.let_go();
         }
     }
 }
