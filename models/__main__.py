@@ -1,20 +1,34 @@
-"""The command line. It needs only the standard library, and hands over to the pinned Python."""
+"""The command line. It needs nothing installed, and hands over to the pinned Python."""
 
 import argparse
 import os
 import sys
+from dataclasses import dataclass
 
+from dlr_compile._recipes.providers import all_recipes
 from models import environment
 from models.build import build_all
 from models.catalogue import CATALOGUE
 from models.errors import exit_status
 
-# These parse their own arguments, in the pinned environment.
+
+@dataclass(frozen=True)
+class _Forwarded:
+    """A command that parses its own arguments, in the pinned environment."""
+
+    summary: str
+    arguments: tuple[str, ...]
+    requirements: tuple[str, ...] = ("extra",)
+
+
 _FORWARDED = {
-    "compile": (["-m", "models.commands.compile"], "compile an ONNX model with a recipe"),
-    "recipes": (["-m", "models.commands.recipes"], "list the recipes that `compile` takes"),
-    "fixtures": (["-m", "models.commands.fixtures"], "regenerate the committed small fixtures"),
-    "python": ([], "run the pinned Python with the repository importable"),
+    "compile": _Forwarded("compile an ONNX model with a recipe", ("-m", "models.commands.compile")),
+    "fixtures": _Forwarded(
+        "regenerate the committed small fixtures", ("-m", "models.commands.fixtures")
+    ),
+    "python": _Forwarded(
+        "run the pinned Python with the repository importable", (), ("extra", "dev")
+    ),
 }
 
 
@@ -24,20 +38,25 @@ def _parser() -> argparse.ArgumentParser:
     build = commands.add_parser("build", help="build named models and print their folders")
     build.add_argument("names", nargs="+", metavar="NAME")
     commands.add_parser("list", help="list the names that `build` takes")
-    for name, (_, summary) in _FORWARDED.items():
-        commands.add_parser(name, help=summary)
+    commands.add_parser("recipes", help="list the recipes that `compile` takes")
+    for name, forwarded in _FORWARDED.items():
+        commands.add_parser(name, help=forwarded.summary)
     return parser
 
 
 def _main() -> None:
     if len(sys.argv) > 1 and sys.argv[1] in _FORWARDED:
-        python = str(environment.interpreter())
-        command = [python, *_FORWARDED[sys.argv[1]][0], *sys.argv[2:]]
+        forwarded = _FORWARDED[sys.argv[1]]
+        python = str(environment.interpreter(forwarded.requirements))
+        command = [python, *forwarded.arguments, *sys.argv[2:]]
         os.execve(python, command, environment.variables())
     arguments = _parser().parse_args()
     if arguments.command == "build":
         for folder in build_all(arguments.names):
             print(folder, flush=True)
+    elif arguments.command == "recipes":
+        for recipe in all_recipes():
+            print(f"{recipe.name:<18}{recipe.platform.target}")
     else:
         for name, entry in CATALOGUE.items():
             print(f"{name:<24}{entry.summary}")

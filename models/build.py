@@ -47,7 +47,7 @@ def _build(name: str) -> Path:
 
 
 def _run_builder(name: str, folder: Path) -> None:
-    python = environment.interpreter()
+    python = environment.interpreter(CATALOGUE[name].requirements)
     for need in CATALOGUE[name].needs:
         _build(need)
     with step(f"building {name}"):

@@ -12,6 +12,7 @@ class Entry:
     builder: str
     needs: tuple[str, ...] = ()
     options: Mapping[str, str] = field(default_factory=dict)
+    requirements: tuple[str, ...] = ()  # groups that the builder adds to the environment
 
 
 def _compiled(summary: str, builder: str, network: str, **options: str) -> Entry:
@@ -22,7 +23,9 @@ CATALOGUE = {
     "libdlr": Entry("Amazon's libdlr.so 1.6.0", "libdlr"),
     "libtvm": Entry("libtvm_runtime.so 0.19.0, with TVM's and DLPack's headers", "libtvm"),
     "photos": Entry("astronaut.png, chelsea.png and coffee.png", "photos"),
-    "treelite": Entry("a small decision forest from Treelite 0.93, for libdlr", "forest"),
+    "treelite": Entry(
+        "a small decision forest from Treelite 0.93, for libdlr", "forest", requirements=("extra",)
+    ),
     "onnx_ssd_mobilenet": Entry("the object detector, as ONNX", "onnx_ssd", ("photos",)),
     "onnx_resnet18": Entry("the image classifier, as ONNX", "onnx_resnet18", ("photos",)),
     "onnx_minilm": Entry("the text encoder at 32 tokens, as ONNX", "onnx_minilm"),

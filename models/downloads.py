@@ -25,7 +25,15 @@ def pypi_wheel(package: str, version: str, sha256: str) -> Path:
     """The wheel as a file. It is not installed, so none of its code runs."""
 
     def fetch(folder: Path) -> Path:
-        pip = [sys.executable, "-m", "pip", "download", "--no-deps", "--only-binary=:all:"]
+        pip = [
+            sys.executable,
+            "-m",
+            "pip",
+            "download",
+            "--quiet",
+            "--no-deps",
+            "--only-binary=:all:",
+        ]
         # The digest is that of one wheel, whichever Python runs this.
         return _only_file_from([*pip, "--python-version=3.11", f"{package}=={version}"], folder)
 

@@ -1,11 +1,13 @@
 """The pinned Python environment in which everything but the bootstrap runs."""
 
+import functools
 import hashlib
 import os
 import platform
 import shutil
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from dlr_compile._prerequisites import find_c_compiler, require_supported_host
@@ -15,10 +17,11 @@ from models.errors import ToolError
 from models.paths import COMPILER_SOURCES, ENVIRONMENT, PACKAGE, ROOT
 
 _REQUIREMENTS = PACKAGE / "requirements.txt"
-_DEV_REQUIREMENTS = PACKAGE / "requirements-dev.txt"
 _VERIFIER_HOOK = COMPILER_SOURCES / "dlr_compile" / "_verifier_hook.c"
 _INTERPRETER = ENVIRONMENT / "bin" / "python"
 _MINOR_VERSIONS = range(10, 15)  # of Python 3, for which TVM has wheels
+_PIP = "pip==26.3.1"
+_INSTALL = ("install", "--quiet", "--no-deps", "--no-compile", "--only-binary=:all:")
 
 
 def toolchain_key() -> str:
@@ -26,15 +29,19 @@ def toolchain_key() -> str:
     return hashlib.sha256(_REQUIREMENTS.read_bytes() + _VERIFIER_HOOK.read_bytes()).hexdigest()
 
 
-def interpreter() -> Path:
-    """The environment's Python, installed on first use."""
+def interpreter(groups: Sequence[str] = ()) -> Path:
+    """The environment's Python, with each `requirements-GROUP.txt`, installed on first use."""
     # A virtual environment records its own path, so it is made in place, and anew after a move.
-    key = f"{_REQUIREMENTS.read_text()}\n{ENVIRONMENT}\n{_DEV_REQUIREMENTS.read_text()}"
+    key = f"{_REQUIREMENTS.read_text()}\n{ENVIRONMENT}"
     if not _is_usable(key):
         with cache.locked(ENVIRONMENT):
             if not _is_usable(key):
-                _install()
+                _create()
                 cache.mark_current(ENVIRONMENT, key)
+    for group in groups:
+        requirements = PACKAGE / f"requirements-{group}.txt"
+        add = functools.partial(_add, requirements)
+        cache.ensure(ENVIRONMENT / "groups" / group, requirements.read_text(), add)
     return _INTERPRETER
 
 
@@ -43,9 +50,8 @@ def variables() -> dict[str, str]:
     return {
         **os.environ,
         "PYTHONPATH": os.pathsep.join(map(str, (ROOT, COMPILER_SOURCES, PACKAGE / "startup"))),
-        # Importing TVM takes seconds without bytecode, so keep some, outside the source tree.
+        # Importing TVM takes seconds without bytecode. Only what is imported gets any.
         "PYTHONDONTWRITEBYTECODE": "",
-        "PYTHONPYCACHEPREFIX": str(ENVIRONMENT / "bytecode"),
     }
 
 
@@ -68,23 +74,37 @@ def _is_usable(key: str) -> bool:
     return cache.is_current(ENVIRONMENT, key) and _INTERPRETER.exists()
 
 
-def _install() -> None:
+def _create() -> None:
     require_supported_host()
     find_c_compiler("cc")
     python = find_python()
     shutil.rmtree(ENVIRONMENT, ignore_errors=True)
-    with step(f"installing the compiler into {ENVIRONMENT} (about 1 GB, once)"):
-        _run(
-            [python, "-m", "venv", ENVIRONMENT],
-            "missing prerequisite: Python's `venv` (on Debian or Ubuntu, install python3-venv)",
-        )
-        pip: list[str | Path] = [_INTERPRETER, "-m", "pip", "install", "--no-deps", "--no-compile"]
-        _run(
-            [*pip, "--only-binary=:all:", "-r", _REQUIREMENTS, "-r", _DEV_REQUIREMENTS],
-            f"pip could not install {_REQUIREMENTS}; is PyPI reachable?",
-        )
+    with step(f"installing the compiler into {ENVIRONMENT} (about 600 MB, once)"):
+        _create_empty(python)
+        _install(_REQUIREMENTS)
+
+
+def _create_empty(python: str) -> None:
+    failure = "missing prerequisite: Python's `venv` (on Debian or Ubuntu, install python3-venv)"
+    _run([python, "-m", "venv", "--without-pip", ENVIRONMENT], failure)
+    # Where Python has a pip that can do this, it takes a quarter of the time that `venv` would.
+    command = [python, "-m", "pip", "--python", str(_INTERPRETER), *_INSTALL, _PIP]
+    if subprocess.run(command, capture_output=True, check=False).returncode != 0:
+        _run([python, "-m", "venv", ENVIRONMENT], failure)
+
+
+def _add(requirements: Path, _record: Path) -> None:
+    with step(f"installing {requirements.name}"):
+        _install(requirements)
+
+
+def _install(requirements: Path) -> None:
+    _run(
+        [_INTERPRETER, "-m", "pip", *_INSTALL, "-r", requirements],
+        f"pip could not install {requirements}; is PyPI reachable?",
+    )
 
 
 def _run(command: list[str | Path], failure: str) -> None:
-    if subprocess.run(command, stdout=sys.stderr, check=False).returncode != 0:
+    if subprocess.run(command, env=variables(), stdout=sys.stderr, check=False).returncode != 0:
         raise ToolError(failure)
