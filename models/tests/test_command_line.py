@@ -1,10 +1,12 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from dlr_compile import CompileError
+from compiler.tests.small_network import save_small_network
+from dlr_compile import CompileError, recipes
 from dlr_compile._prerequisites import find_c_compiler
 from models import environment
 from models.catalogue import CATALOGUE
@@ -65,3 +67,27 @@ def test_a_missing_python_is_named(tmp_path: Path, monkeypatch: pytest.MonkeyPat
     monkeypatch.setattr(sys, "version_info", (3, 15, 0))
     with pytest.raises(ToolError, match=r"missing prerequisite: Python 3\.10 to 3\.14"):
         environment.find_python()
+
+
+def test_recipes_lists_each_with_its_target() -> None:
+    lines = _tool("recipes").stdout.splitlines()
+    assert lines[0] == "x86_64_fp32       llvm -mtriple=x86_64-linux-gnu -mcpu=x86-64"
+    assert [line.split()[0] for line in lines] == recipes()
+
+
+def test_compile_requires_a_recipe_and_prints_the_folder(tmp_path: Path) -> None:
+    arguments = ["compile", str(save_small_network(tmp_path)), "-o", str(tmp_path / "model")]
+    assert "required: --recipe" in _tool(*arguments).stderr
+    result = _tool(*arguments, "--recipe", "x86_64_fp32")
+    assert (result.returncode, result.stdout) == (0, f"{tmp_path}/model\n")
+    assert "[models] compiling for x86-64 ..." in result.stderr
+    assert (tmp_path / "model/code.ro").is_file()
+
+
+def test_the_example_of_the_schedules_page_runs(tmp_path: Path) -> None:
+    """It imports TVM before anything of ours."""
+    page = (ROOT / "docs/schedules.md").read_text()
+    (example,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    script = example.replace("model.onnx", str(save_small_network(tmp_path)))
+    result = _tool("python", "-c", f"{script}print(executable.primitive_ops)")
+    assert "dlr_conv2d" in result.stdout, result.stderr

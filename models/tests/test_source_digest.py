@@ -1,7 +1,11 @@
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
+from models.paths import COMPILER_SOURCES, PACKAGE
 from models.source_digest import source_digest
 
 _SOURCES = {
@@ -30,3 +34,20 @@ def test_only_imported_code_matters(
     before = source_digest("tool.main", [tmp_path])
     (tmp_path / "tool" / f"{module}.py").write_text(f"{_SOURCES[module]}\n{addition}")
     assert (source_digest("tool.main", [tmp_path]) != before) == matters
+
+
+def test_an_edit_of_the_compiler_rebuilds_only_what_it_compiles(tmp_path: Path) -> None:
+    shutil.copytree(COMPILER_SOURCES, tmp_path / "compiler" / "src")
+    shutil.copytree(PACKAGE, tmp_path / "models", ignore=shutil.ignore_patterns("fixtures"))
+
+    def keys() -> list[str]:
+        script = "from models.build import recipe_key as key; print(key('resnet18'), key('photos'))"
+        command = [sys.executable, "-E", "-c", script]
+        return subprocess.check_output(command, cwd=tmp_path, text=True).split()
+
+    model, photos = keys()
+    with (tmp_path / "compiler/src/dlr_compile/_schedules/cpu.py").open("a") as source:
+        source.write("EDITED = True\n")
+    edited_model, edited_photos = keys()
+    assert edited_model != model
+    assert edited_photos == photos

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from dlr_compile._backend.constant_folding import quick_constant_folding
+from dlr_compile._backend.network import Network
 from dlr_compile._backend.signature import signature
 from dlr_compile._formats import executable, layouts
 from dlr_compile._formats.metadata import write_metadata
-from dlr_compile._onnx.to_relay import Network
 from dlr_compile._progress import step
 from dlr_compile._recipes.platforms import Platform
 from dlr_compile._request import Executor

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from dlr_compile._backend.constant_folding import quick_constant_folding
 from dlr_compile._backend.export import export_model
-from dlr_compile._onnx.to_relay import Network
+from dlr_compile._backend.network import Network
 from dlr_compile._recipes.platforms import Platform
 from dlr_compile._request import Executor
 from dlr_compile._schedules import build_context, rewrite

@@ -1,22 +1,15 @@
 """Turns an ONNX model into a Relay module whose weights are constants."""
 
-from dataclasses import dataclass
-
 import onnx
 
 from dlr_compile._backend.constant_folding import quick_constant_folding
+from dlr_compile._backend.network import Network
 from dlr_compile._onnx.dimensions import input_specs
 from dlr_compile._progress import step
-from dlr_compile._tvm import relay, tvm
+from dlr_compile._tvm import relay
 
 # Transformers with a dynamic length need this shape function, which TVM 0.19 lacks.
 relay.op.op.register_shape_func("erf", False, relay.op._tensor.elemwise_shape_func)
-
-
-@dataclass(frozen=True)
-class Network:
-    module: tvm.IRModule
-    output_names: list[str]
 
 
 def import_onnx(model: onnx.ModelProto) -> Network:

@@ -1,0 +1,76 @@
+"""Imports run one way, between modules and between the folders that hold them."""
+
+import ast
+import graphlib
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+from models.paths import COMPILER_SOURCES, PACKAGE, ROOT
+
+Name = tuple[str, ...]
+
+
+def _imports(package: Path) -> Iterator[tuple[Name, Name]]:
+    """Each importer with a module of `package` that it imports, even inside a function."""
+    files = {
+        path.relative_to(package.parent).with_suffix("").parts: path
+        for path in package.rglob("*.py")
+    }
+    for importer, path in files.items():
+        for name in _imported_names(path):
+            # The name is a module, a package, or something in one of those.
+            candidates = (name, (*name, "__init__"), name[:-1], (*name[:-1], "__init__"))
+            if imported := next((each for each in candidates if each in files), None):
+                yield importer, imported
+
+
+def _imported_names(path: Path) -> Iterator[Name]:
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (tuple(alias.name.split(".")) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.module is not None
+            assert node.level == 0, f"{path} has a relative import"
+            yield from ((*node.module.split("."), alias.name) for alias in node.names)
+
+
+def _require_no_circle(package: Path) -> None:
+    """An import counts between the two entries of the folder where the paths part."""
+    graph = defaultdict(set)
+    for importer, imported in _imports(package):
+        depth = next(n for n in range(1, 100) if importer[:n] != imported[:n])
+        graph[".".join(importer[:depth])].add(".".join(imported[:depth]))
+    assert graph
+    graphlib.TopologicalSorter(graph).prepare()
+
+
+@pytest.mark.parametrize("package", [COMPILER_SOURCES / "dlr_compile", PACKAGE])
+def test_there_is_no_circle(package: Path) -> None:
+    _require_no_circle(package)
+
+
+@pytest.mark.parametrize(
+    "sources",
+    [
+        {"a": "import tool.b", "b": "def late():\n from tool.a import x"},
+        {"__init__": "from tool import a", "a": "from tool import x"},
+        {"a/one": "from tool.b import two", "b/two": "import tool.a.three", "a/three": ""},
+    ],
+)
+def test_a_circle_is_found(sources: dict[str, str], tmp_path: Path) -> None:
+    for name, source in sources.items():
+        path = tmp_path / "tool" / f"{name}.py"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(source)
+    with pytest.raises(graphlib.CycleError):
+        _require_no_circle(tmp_path / "tool")
+
+
+def test_the_compiler_and_its_tests_do_without_the_models_tool() -> None:
+    paths = [*COMPILER_SOURCES.rglob("*.py"), *ROOT.glob("compiler/tests/**/*.py")]
+    imported = {name[0] for path in paths for name in _imported_names(path)}
+    assert "dlr_compile" in imported
+    assert "models" not in imported
