@@ -9,7 +9,8 @@ fn benchmarks() {
     for (name, folder) in
         [("dense_softmax", fixture("dense_softmax")), ("ssd_mobilenet", built("ssd_mobilenet"))]
     {
-        let (artifact, case) = (Artifact::open(&folder).unwrap(), &cases(&folder)[0]);
+        let artifact = Artifact::open(&folder).unwrap();
+        let case = &cases(&folder)[0];
         let mut group = criterion.benchmark_group(name);
         group.sample_size(30);
         group.bench_function("load", |bencher| bencher.iter(|| Model::load(&folder).unwrap()));

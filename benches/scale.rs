@@ -31,7 +31,8 @@ fn main() -> Result<()> {
         fs::write(folder.path().join("code.ro"), program(scale * USUAL_CALLS)?.to_bytes())?;
         let child = Command::new(env::current_exe()?).arg("--measure").arg(folder.path()).output()?;
         ensure!(child.status.success(), "{}", String::from_utf8_lossy(&child.stderr));
-        let (megabytes, calls) = (scale * USUAL_BYTES / 1_000_000, scale * USUAL_CALLS);
+        let megabytes = scale * USUAL_BYTES / 1_000_000;
+        let calls = scale * USUAL_CALLS;
         print!("| {megabytes} MB | {calls} | {}", String::from_utf8_lossy(&child.stdout));
     }
     Ok(())
@@ -39,7 +40,8 @@ fn main() -> Result<()> {
 
 /// Adds `b` to `a` that many times, and has one weight for each call.
 fn program(calls: usize) -> Result<Executable> {
-    let (mut code, mut sum) = (Vec::new(), 0);
+    let mut code = Vec::new();
+    let mut sum = 0;
     for call in 0..calls as i64 {
         let result = 2 + 4 * call;
         code.extend(new_tensor(DType::F32, &[2, 3], result));

@@ -3,17 +3,15 @@
 //! `cargo run --release --example classify [PHOTO]`. The first run builds the model.
 #![forbid(unsafe_code)]
 
-mod common;
-
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use common::{Labels, open_photo};
 use dlr::Model;
-use image::DynamicImage;
-use image::imageops::FilterType;
+use dlr_examples::{Labels, built, exit_status, open_photo};
+use image::RgbImage;
+use image::imageops::{FilterType, crop_imm, resize};
 
 const SIDE: usize = 224;
 /// The statistics of ImageNet's red, green and blue, by which the model's inputs were normalised.
@@ -21,28 +19,28 @@ const MEAN: [f32; 3] = [0.485, 0.456, 0.406];
 const DEVIATION: [f32; 3] = [0.229, 0.224, 0.225];
 
 fn main() -> ExitCode {
-    common::exit_status(run())
+    exit_status(run())
 }
 
 fn run() -> Result<()> {
     let photo = match &std::env::args_os().skip(1).collect::<Vec<_>>()[..] {
-        [] => dlr_testkit::built("photos").join("chelsea.png"),
+        [] => built("photos")?.join("chelsea.png"),
         [photo] if photo != "--help" => PathBuf::from(photo),
         _ => bail!("usage: classify [PHOTO]"),
     };
     let photo = open_photo(&photo)?;
-    for (label, probability) in top_five(&dlr_testkit::built("resnet18"), &photo)? {
+    for (label, probability) in top_five(&built("resnet18")?, &photo)? {
         writeln!(io::stdout(), "{:5.1}%  {label}", 100.0 * probability)?;
     }
     Ok(())
 }
 
-fn top_five(folder: &Path, photo: &DynamicImage) -> Result<Vec<(String, f32)>> {
+fn top_five(folder: &Path, photo: &RgbImage) -> Result<Vec<(String, f32)>> {
     let mut model = Model::load(folder)?;
 
     // The model's own buffer is filled in place, one colour plane after another.
     let planes = model.input_mut::<f32>("image", &[1, 3, SIDE, SIDE])?;
-    let square = photo.resize_to_fill(SIDE as u32, SIDE as u32, FilterType::CatmullRom).into_rgb8();
+    let square = middle_square(photo);
     for (channel, plane) in planes.chunks_exact_mut(SIDE * SIDE).enumerate() {
         for (value, pixel) in plane.iter_mut().zip(square.pixels()) {
             *value = (f32::from(pixel[channel]) / 255.0 - MEAN[channel]) / DEVIATION[channel];
@@ -59,15 +57,19 @@ fn top_five(folder: &Path, photo: &DynamicImage) -> Result<Vec<(String, f32)>> {
     Ok(classes.iter().take(5).map(|&class| (labels.name(class), weight(class) / total)).collect())
 }
 
+fn middle_square(photo: &RgbImage) -> RgbImage {
+    let side = photo.width().min(photo.height());
+    let middle = crop_imm(photo, (photo.width() - side) / 2, (photo.height() - side) / 2, side, side);
+    resize(&*middle, SIDE as u32, SIDE as u32, FilterType::CatmullRom)
+}
+
 #[cfg(test)]
 mod tests {
-    use dlr_testkit::built;
-
     use super::*;
 
     #[test]
     fn names_the_cat() -> Result<()> {
-        let best = top_five(&built("resnet18"), &open_photo(&built("photos").join("chelsea.png"))?)?;
+        let best = top_five(&built("resnet18")?, &open_photo(&built("photos")?.join("chelsea.png"))?)?;
         assert!(best.len() == 5 && best[0].0.ends_with(" cat"), "{best:?}");
         Ok(())
     }

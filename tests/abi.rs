@@ -13,7 +13,8 @@ const OURS: &str = "#include \"tvm_runtime.h\"\n";
 const HEADERS: [&str; 3] = ["dlpack.h", "tvm_abi.h", "tvm_runtime.h"];
 
 fn compile(source: &str) {
-    let (include, scratch) = (built("libtvm").join("include"), TempDir::new().unwrap());
+    let include = built("libtvm").join("include");
+    let scratch = TempDir::new().unwrap();
     link_c(source, &scratch.path().join("abi.so"), &[&"-std=gnu11", &"-I", &include]);
 }
 
@@ -83,7 +84,9 @@ fn functions_and_callbacks_have_tvms_signatures() {
         headers.split("/*").map(|part| part.split_once("*/").map_or(part, |(_, code)| code)).collect();
     let code: String =
         code.lines().filter(|line| !line.starts_with('#')).flat_map(|line| [line, "\n"]).collect();
-    let (mut source, mut depth, mut compared) = (THEIRS.to_owned(), 0, 0);
+    let mut source = THEIRS.to_owned();
+    let mut depth = 0;
+    let mut compared = 0;
     for declaration in code.split_inclusive(';').filter(|declaration| declaration.ends_with(';')) {
         depth += declaration.matches('{').count();
         if depth > 0 {

@@ -88,7 +88,8 @@ fn the_copied_output_equals_the_slice() {
 #[test]
 fn the_slice_is_the_buffer_that_the_kernel_wrote() {
     let folder = dlr_testkit::copy_of(&*FOLDER);
-    let (library, log) = (folder.path().join("compiled.so"), folder.path().join("written"));
+    let library = folder.path().join("compiled.so");
+    let log = folder.path().join("written");
     let mut source = format!(
         r#"#include <dlfcn.h>
         #include <stdio.h>

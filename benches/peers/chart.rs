@@ -9,21 +9,24 @@ const MARGIN: u32 = 20;
 const AXIS: u32 = 350;
 const LONGEST_BAR: f64 = 340.0;
 const BAR_PITCH: u32 = 15;
+const BOLD: &str = r#" font-weight="600""#;
+const GREY: &str = r##" fill="#57606a""##;
 
 /// Ours stands out, and the others are told apart by name.
 fn colour(peer: Peer) -> &'static str {
     match peer {
         Peer::Builtin | Peer::TwoForks => "#0969da",
-        Peer::Tvm | Peer::Onnxruntime | Peer::OneFork => "#8c959f",
+        Peer::Tvm | Peer::TvmWithoutSpinning | Peer::Onnxruntime | Peer::OneFork => "#8c959f",
         Peer::Libdlr => "#c2c9d1",
     }
 }
 
-pub fn svg(rows: &[Row]) -> String {
+pub fn svg(machine: &str, rows: &[Row]) -> String {
     let text = |x: u32, y: u32, style: &str, content: &str| {
         format!("<text x=\"{x}\" y=\"{y}\"{style}>{content}</text>\n")
     };
-    let (mut body, mut y) = (String::new(), MARGIN);
+    let mut body = String::new();
+    let mut y = MARGIN;
     let drawn = [Table::Latency, Table::Load, Table::Memory, Table::Onnxruntime];
     for (table, rows) in tables(rows).filter(|(table, _)| drawn.contains(table)) {
         body += &text(MARGIN, y + 14, r#" font-size="15" font-weight="600""#, table.heading());
@@ -32,13 +35,13 @@ pub fn svg(rows: &[Row]) -> String {
             let largest = row.values.iter().map(|&(_, value)| value).fold(0.0, f64::max);
             body += &text(MARGIN, y + 10, r#" font-size="13""#, &row.label);
             for (index, &(peer, value)) in row.values.iter().enumerate() {
-                let (length, fill) = ((value / largest * LONGEST_BAR).round().max(1.0) as u32, colour(peer));
-                let (style, figure) = match (index, row.unit.format(value)) {
-                    (0, figure) => (r#" font-weight="600""#, figure),
-                    (_, figure) => {
-                        (r##" fill="#57606a""##, format!("{figure} ({:.2}x)", value / row.values[0].1))
-                    }
-                };
+                let length = (value / largest * LONGEST_BAR).round().max(1.0) as u32;
+                let fill = colour(peer);
+                let style = if index == 0 { BOLD } else { GREY };
+                let mut figure = row.unit.format(value);
+                if index > 0 {
+                    figure += &format!(" ({:.2}x)", value / row.values[0].1);
+                }
                 body += &text(AXIS - 8, y + 10, &format!(r#"{style} text-anchor="end""#), peer.name());
                 body += &format!(
                     "<rect x=\"{AXIS}\" y=\"{y}\" width=\"{length}\" height=\"12\" rx=\"2\" fill=\"{fill}\"/>\n"
@@ -50,8 +53,9 @@ pub fn svg(rows: &[Row]) -> String {
         }
         y += 8;
     }
-    body +=
-        &text(MARGIN, y + 8, r##" fill="#57606a""##, "Shorter is better, and each group has its own scale.");
+    let machine = machine.replace('&', "&amp;").replace('<', "&lt;");
+    let caption = format!("Measured on {machine}. Shorter is better, and each group has its own scale.");
+    body += &text(MARGIN, y + 8, GREY, &caption);
     let height = y + 8 + MARGIN;
     format!(
         "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 {WIDTH} {height}\" width=\"{WIDTH}\" role=\"img\" \

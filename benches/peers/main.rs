@@ -9,10 +9,13 @@
 //! machine's speed falls on all alike, and those that wait are stopped, so that none can spin.
 
 mod chart;
+mod machine;
 mod measure;
 mod peer;
 mod plan;
+mod process;
 mod report;
+mod statistics;
 mod worker;
 
 use std::{env, fs};
@@ -22,8 +25,8 @@ use measure::Effort;
 
 fn main() -> Result<()> {
     let arguments: Vec<_> = env::args().skip(1).collect();
-    if let Some((peer::WORKER_FLAG, rest)) =
-        arguments.split_first().map(|(first, rest)| (first.as_str(), rest))
+    if let [flag, rest @ ..] = &arguments[..]
+        && flag == process::WORKER_FLAG
     {
         return worker::serve(rest);
     }
@@ -31,7 +34,9 @@ fn main() -> Result<()> {
     if !arguments.iter().any(|argument| argument == "--bench") {
         return Ok(());
     }
-    let (mut filter, mut draws, mut effort) = (String::new(), false, Effort::FULL);
+    let mut filter = String::new();
+    let mut draws = false;
+    let mut effort = Effort::FULL;
     for argument in &arguments {
         match argument.as_str() {
             "--bench" => {}
@@ -45,15 +50,16 @@ fn main() -> Result<()> {
     let mut comparisons = plan::comparisons();
     comparisons.retain(|comparison| comparison.title().to_lowercase().contains(&filter));
     ensure!(!comparisons.is_empty(), "no comparison has {filter:?} in its title");
+    let machine = machine::describe()?;
     let mut rows = Vec::new();
     for comparison in &comparisons {
         eprintln!("Measuring {}", comparison.title());
         rows.extend(measure::rows(comparison, effort)?);
     }
-    print!("{}", report::markdown(&rows));
+    print!("{}", report::markdown(&machine, &rows));
     if draws {
         let path = dlr_testkit::repository().join("docs/performance.svg");
-        fs::write(&path, chart::svg(&rows))?;
+        fs::write(&path, chart::svg(&machine, &rows))?;
         eprintln!("Wrote {}", path.display());
     }
     Ok(())

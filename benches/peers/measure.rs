@@ -1,13 +1,14 @@
 //! Taking one comparison's figures.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
+use dlr::Tensor;
+use dlr_cases::{Tolerances, difference};
 
-use crate::peer::{Peer, Process};
+use crate::peer::Peer;
 use crate::plan::{Aspect, Comparison};
+use crate::process::Process;
 use crate::report::{Row, Table, Unit};
-
-/// Against onnxruntime, both absolute and relative. The other peers run the same kernels as we do.
-const TOLERANCE: f64 = 1e-4;
+use crate::statistics::geometric_mean;
 
 #[derive(Clone, Copy)]
 pub struct Effort {
@@ -22,13 +23,9 @@ impl Effort {
     pub const QUICK: Self = Self { rounds: 1, seconds_per_round: 0.05, slow_frames: 2 };
 }
 
-pub fn median(mut samples: Vec<f64>) -> f64 {
-    samples.sort_by(f64::total_cmp);
-    samples[(samples.len() - 1) / 2].midpoint(samples[samples.len() / 2])
-}
-
 pub fn rows(comparison: &Comparison, effort: Effort) -> Result<Vec<Row>> {
-    let (peers, label) = (comparison.peers(), comparison.label());
+    let peers = comparison.peers();
+    let label = comparison.label();
     let row = |table, label, unit, figures: &[Vec<f64>], column: usize| Row {
         table,
         label,
@@ -40,13 +37,14 @@ pub fn rows(comparison: &Comparison, effort: Effort) -> Result<Vec<Row>> {
             let mut process = Process::start(peers[index], comparison)?;
             let times = process.ask("load")?;
             process.ask("time 0")?;
-            Ok([times, process.ask("peak")?].concat())
+            Ok([times, process.ask("peak")?, process.ask("buffers")?].concat())
         })?;
         let name = comparison.name;
         return Ok(vec![
             row(Table::Load, format!("{name}, load alone"), Unit::Seconds, &figures, 0),
             row(Table::Load, format!("{name}, load and first run"), Unit::Seconds, &figures, 1),
-            row(Table::Memory, label, Unit::Bytes, &figures, 2),
+            row(Table::Memory, label.clone(), Unit::Bytes, &figures, 2),
+            row(Table::HarnessBuffers, label, Unit::Bytes, &figures, 3),
         ]);
     }
 
@@ -86,36 +84,26 @@ fn in_rounds(
         }
     }
     let means = |rounds: &Vec<Vec<f64>>| {
-        let mean = |column| {
-            rounds
-                .iter()
-                .map(|round: &Vec<f64>| round[column])
-                .product::<f64>()
-                .powf((rounds.len() as f64).recip())
-        };
-        (0..rounds[0].len()).map(mean).collect()
+        (0..rounds[0].len()).map(|column| geometric_mean(rounds.iter().map(|round| round[column]))).collect()
     };
     Ok(samples.iter().map(means).collect())
 }
 
+/// Only onnxruntime may differ, by a case's default tolerances. The others run the same kernels as we do.
 fn check_agreement(comparison: &Comparison, processes: &mut [Process]) -> Result<()> {
     let outputs = |process: &mut Process| Ok([process.ask("outputs 0")?, process.ask("outputs 1")?]);
     let all = processes.iter_mut().map(outputs).collect::<Result<Vec<_>>>()?;
     let title = comparison.title();
     ensure!(all[0][0] != all[0][1], "{title}: both inputs give the same outputs");
     let ours = all[0].concat();
+    ensure!(ours.iter().all(|number| number.is_finite()), "{title}: an output is not finite");
+    let ours = Tensor::new(&[ours.len()], &ours)?;
     for (peer, theirs) in comparison.peers().iter().zip(&all).skip(1) {
-        let tolerance = if *peer == Peer::Onnxruntime { TOLERANCE } else { 0.0 };
-        let (name, theirs) = (peer.name(), theirs.concat());
-        ensure!(
-            ours.len() == theirs.len(),
-            "{title}: we give {} numbers, {name} {}",
-            ours.len(),
-            theirs.len()
-        );
-        for (index, (ours, theirs)) in ours.iter().zip(theirs).enumerate() {
-            let is_close = (ours - theirs).abs() <= tolerance * (1.0 + theirs.abs());
-            ensure!(is_close, "{title}: output number {index} is {ours} for us and {theirs} for {name}");
+        let tolerances = if *peer == Peer::Onnxruntime { Tolerances::default() } else { Tolerances::EXACT };
+        let theirs = theirs.concat();
+        let theirs = Tensor::new(&[theirs.len()], &theirs)?;
+        if let Some(difference) = difference(theirs.view(), ours.view(), tolerances)? {
+            bail!("{title}: our outputs are not those of {}: {difference}", peer.name());
         }
     }
     Ok(())

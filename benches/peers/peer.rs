@@ -1,24 +1,11 @@
-//! A runtime in a child process, which answers each request with a line of numbers.
-
-use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader, Write};
-use std::path::PathBuf;
-use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
-use std::sync::Mutex;
-use std::{env, ptr};
-
-use anyhow::{Context, Result, ensure};
-use dlr_testkit::{fixture, repository, with_layout};
-use tempfile::TempDir;
-
-use crate::plan::{Comparison, Work};
-
-pub const WORKER_FLAG: &str = "--worker";
+//! The runtimes that are compared.
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Peer {
     Builtin,
     Tvm,
+    /// TVM, told to put its threads to sleep as soon as they have no work.
+    TvmWithoutSpinning,
     Libdlr,
     Onnxruntime,
     OneFork,
@@ -26,94 +13,25 @@ pub enum Peer {
 }
 
 impl Peer {
-    pub const ALL: [Self; 6] =
-        [Self::Builtin, Self::Tvm, Self::Libdlr, Self::Onnxruntime, Self::OneFork, Self::TwoForks];
+    pub const ALL: [Self; 7] = [
+        Self::Builtin,
+        Self::Tvm,
+        Self::TvmWithoutSpinning,
+        Self::Libdlr,
+        Self::Onnxruntime,
+        Self::OneFork,
+        Self::TwoForks,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Builtin => "dlr",
             Self::Tvm => "TVM 0.19",
+            Self::TvmWithoutSpinning => "TVM 0.19, no spin",
             Self::Libdlr => "libdlr 1.6",
             Self::Onnxruntime => "onnxruntime",
             Self::OneFork => "One fork",
             Self::TwoForks => "Two forks",
         }
-    }
-}
-
-/// Asks the models tool only once for each name, since some peers are started many times.
-fn built(name: &str) -> PathBuf {
-    static FOLDERS: Mutex<BTreeMap<String, PathBuf>> = Mutex::new(BTreeMap::new());
-    FOLDERS.lock().unwrap().entry(name.into()).or_insert_with(|| dlr_testkit::built(name)).clone()
-}
-
-/// It is stopped except while it answers.
-pub struct Process {
-    peer: Peer,
-    child: Child,
-    requests: ChildStdin,
-    replies: BufReader<ChildStdout>,
-    _copy: Option<TempDir>,
-}
-
-impl Process {
-    /// Returns when the process has its runtime and its inputs, but not yet the model.
-    pub fn start(peer: Peer, comparison: &Comparison) -> Result<Self> {
-        let original = match comparison.work {
-            Work::Built { compiled, .. } | Work::Tuned(compiled) => built(compiled),
-            Work::Fixture(name) => fixture(name),
-        };
-        let mut copy = None;
-        let model = match (peer, comparison.work) {
-            (Peer::Libdlr, Work::Built { for_libdlr, .. }) => built(for_libdlr),
-            (Peer::Libdlr, Work::Fixture(name)) => copy.insert(with_layout(name, "g1")).path().into(),
-            (Peer::Onnxruntime, Work::Tuned(name)) => built(&format!("onnx_{name}")).join("model.onnx"),
-            _ => original.clone(),
-        };
-        let mut command;
-        if peer == Peer::Onnxruntime {
-            command = Command::new("python3");
-            command
-                .args(["-m", "models", "python", "benches/peers/onnx_worker.py"])
-                .current_dir(repository());
-            command.args([model, original]).arg(comparison.threads.to_string());
-        } else {
-            command = Command::new(env::current_exe()?);
-            command.args([WORKER_FLAG, peer.name()]).args([model, original]);
-            match peer {
-                Peer::Tvm => command.arg(built("libtvm").join("libtvm_runtime.so")),
-                Peer::Libdlr => command.arg(built("libdlr").join("libdlr.so")),
-                _ => command.arg(""),
-            };
-        }
-        command.env("TVM_NUM_THREADS", comparison.threads.to_string()).env_remove("DLR_RELAYVM_ALLOCATOR");
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        let (requests, replies) =
-            child.stdin.take().zip(child.stdout.take()).context("the pipes are missing")?;
-        let mut process = Self { peer, child, requests, replies: BufReader::new(replies), _copy: copy };
-        process.ask("ready")?;
-        Ok(process)
-    }
-
-    /// `worker::serve` lists the requests.
-    pub fn ask(&mut self, request: &str) -> Result<Vec<f64>> {
-        let id = self.child.id() as libc::pid_t;
-        // SAFETY: the id is that of our own child, which has not been reaped.
-        unsafe { libc::kill(id, libc::SIGCONT) };
-        writeln!(self.requests, "{request}")?;
-        let mut reply = String::new();
-        ensure!(self.replies.read_line(&mut reply)? > 0, "{} ended during {request:?}", self.peer.name());
-        // SAFETY: as above. The wait returns once every thread of the child has stopped.
-        unsafe {
-            libc::kill(id, libc::SIGSTOP);
-            libc::waitpid(id, ptr::null_mut(), libc::WUNTRACED);
-        }
-        Ok(reply.split_whitespace().map(str::parse).collect::<Result<_, _>>()?)
-    }
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        let _ = self.child.kill().and_then(|()| self.child.wait());
     }
 }

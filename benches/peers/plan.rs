@@ -5,13 +5,14 @@ use crate::peer::Peer;
 /// One network, in the forms that the peers read.
 #[derive(Clone, Copy)]
 pub enum Work {
-    /// The names that the models tool builds it under, for TVM 0.19 and for the other peer.
-    Built {
+    /// With TVM's default schedules. The models tool builds it under one name for TVM 0.19 and
+    /// under another for libdlr.
+    DefaultKernels {
         compiled: &'static str,
         for_libdlr: &'static str,
     },
-    /// Compiled with this project's schedules. The ONNX file has the same name after `onnx_`.
-    Tuned(&'static str),
+    /// With the kernels that this project generates. The ONNX file has the same name after `onnx_`.
+    OwnKernels(&'static str),
     Fixture(&'static str),
 }
 
@@ -37,7 +38,8 @@ impl Comparison {
     /// The first is the one that the others are compared with.
     pub fn peers(&self) -> &'static [Peer] {
         match self.aspect {
-            Aspect::Latency | Aspect::Footprint | Aspect::Idling => &[Peer::Builtin, Peer::Tvm, Peer::Libdlr],
+            Aspect::Latency | Aspect::Footprint => &[Peer::Builtin, Peer::Tvm, Peer::Libdlr],
+            Aspect::Idling => &[Peer::Builtin, Peer::Tvm, Peer::TvmWithoutSpinning, Peer::Libdlr],
             Aspect::Forks => &[Peer::TwoForks, Peer::OneFork],
             Aspect::AgainstOnnxruntime => &[Peer::Builtin, Peer::Onnxruntime],
         }
@@ -61,22 +63,23 @@ impl Comparison {
 
 pub fn comparisons() -> Vec<Comparison> {
     use Aspect::*;
-    let built = |compiled, for_libdlr| Work::Built { compiled, for_libdlr };
-    let (ssd, minilm) =
-        (built("ssd_mobilenet_default", "ssd_mobilenet_g1"), built("minilm_default", "minilm_g1"));
+    use Work::*;
+    let ssd = DefaultKernels { compiled: "ssd_mobilenet_default", for_libdlr: "ssd_mobilenet_g1" };
+    let minilm = DefaultKernels { compiled: "minilm_default", for_libdlr: "minilm_g1" };
+    let resnet = DefaultKernels { compiled: "resnet18_graph", for_libdlr: "resnet18_graph" };
     let table: [(_, _, _, &[usize]); 12] = [
         (Latency, "SSD", ssd, &[1, 2]),
         (Latency, "MiniLM", minilm, &[2]),
-        (Latency, "ResNet-18 graph", built("resnet18_graph", "resnet18_graph"), &[2]),
-        (Latency, "Dense and softmax on [1, 16]", Work::Fixture("dense_softmax"), &[2]),
-        (Latency, "While loop of 1,000 steps", Work::Fixture("while_loop"), &[2]),
+        (Latency, "ResNet-18 graph", resnet, &[2]),
+        (Latency, "Dense and softmax on [1, 16]", Fixture("dense_softmax"), &[2]),
+        (Latency, "While loop of 1,000 steps", Fixture("while_loop"), &[2]),
         (Footprint, "SSD", ssd, &[2]),
         (Footprint, "MiniLM", minilm, &[2]),
         (Idling, "SSD", ssd, &[2]),
-        (Forks, "Tuned SSD", Work::Tuned("ssd_mobilenet"), &[1]),
-        (AgainstOnnxruntime, "Tuned SSD", Work::Tuned("ssd_mobilenet"), &[1, 2]),
-        (AgainstOnnxruntime, "Tuned ResNet-18", Work::Tuned("resnet18"), &[1, 2]),
-        (AgainstOnnxruntime, "Tuned MiniLM", Work::Tuned("minilm"), &[1, 2]),
+        (Forks, "SSD", OwnKernels("ssd_mobilenet"), &[1]),
+        (AgainstOnnxruntime, "SSD", OwnKernels("ssd_mobilenet"), &[1, 2]),
+        (AgainstOnnxruntime, "ResNet-18", OwnKernels("resnet18"), &[1, 2]),
+        (AgainstOnnxruntime, "MiniLM", OwnKernels("minilm"), &[1, 2]),
     ];
     let each_count = |(aspect, name, work, counts): (_, _, _, &'static [usize])| {
         counts.iter().map(move |&threads| Comparison { aspect, name, work, threads })

@@ -7,23 +7,34 @@ pub enum Table {
     Latency,
     Load,
     Memory,
+    HarnessBuffers,
     Idling,
     Forks,
     Onnxruntime,
 }
 
 impl Table {
-    const ALL: [Self; 6] =
-        [Self::Latency, Self::Load, Self::Memory, Self::Idling, Self::Forks, Self::Onnxruntime];
+    const ALL: [Self; 7] = [
+        Self::Latency,
+        Self::Load,
+        Self::Memory,
+        Self::HarnessBuffers,
+        Self::Idling,
+        Self::Forks,
+        Self::Onnxruntime,
+    ];
 
     pub fn heading(self) -> &'static str {
         match self {
             Self::Latency => "Time per run, on the same compiled model",
             Self::Load => "Load time",
             Self::Memory => "Peak resident memory",
+            Self::HarnessBuffers => "The harness's own buffers, which the peak includes",
             Self::Idling => "CPU time at 2 frames a second",
-            Self::Forks => "Time per frame with forks",
-            Self::Onnxruntime => "Time per run, against onnxruntime on the same weights",
+            Self::Forks => "Time per frame with forks, on this project's kernels",
+            Self::Onnxruntime => {
+                "Time per run with this project's kernels, against onnxruntime on the same weights"
+            }
         }
     }
 
@@ -36,8 +47,16 @@ impl Table {
                 "From the model's files, in the page cache, in a fresh process that has its runtime loaded. The \
                  second row of a model also counts what a runtime puts off until the first run."
             }
-            Self::Memory => "`VmHWM` of the whole process, after loading and a few runs.",
-            Self::Idling => "User and system time of all threads.",
+            Self::Memory => {
+                "`VmHWM` of the whole process, after loading and a few runs. It includes the harness's buffers."
+            }
+            Self::HarnessBuffers => {
+                "For every runtime the harness holds two sets of inputs, and reads outputs where they lie. TVM's \
+                 API takes `code.ro` as bytes, so for TVM it also holds that file until the executable is loaded."
+            }
+            Self::Idling => {
+                "User and system time of all threads. \"No spin\" is `TVM_THREAD_POOL_SPIN_COUNT=0`."
+            }
             Self::Forks => "Each fork runs on a thread of its own.",
         }
     }
@@ -79,18 +98,19 @@ pub fn tables(rows: &[Row]) -> impl Iterator<Item = (Table, Vec<&Row>)> {
     Table::ALL.into_iter().map(with_rows).filter(|(_, rows)| !rows.is_empty())
 }
 
-pub fn markdown(rows: &[Row]) -> String {
+pub fn markdown(machine: &str, rows: &[Row]) -> String {
     let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
-    let mut text = String::new();
+    let mut text = format!("Measured on {machine}.\n");
     for (table, rows) in tables(rows) {
         let names: Vec<_> = rows[0].values.iter().map(|(peer, _)| peer.name().to_owned()).collect();
-        let ratios = names[1..].iter().map(|name| format!("{name} / {}", names[0]));
+        let rivals = if table == Table::HarnessBuffers { 0 } else { names.len() - 1 };
+        let ratios = names[1..][..rivals].iter().map(|name| format!("{name} / {}", names[0]));
         text += &format!("\n### {}\n\n{}\n\n", table.heading(), table.method());
         text += &line(["Work".into()].into_iter().chain(names.clone()).chain(ratios).collect());
-        text += &format!("|---|{}\n", "--:|".repeat(2 * names.len() - 1));
+        text += &format!("|---|{}\n", "--:|".repeat(names.len() + rivals));
         for row in rows {
             let values = row.values.iter().map(|&(_, value)| row.unit.format(value));
-            let ratios = row.values[1..].iter().map(|(_, value)| match row.unit {
+            let ratios = row.values[1..][..rivals].iter().map(|(_, value)| match row.unit {
                 Unit::Share => String::new(),
                 _ => format!("{:.2}x", value / row.values[0].1),
             });

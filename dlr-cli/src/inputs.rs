@@ -8,8 +8,7 @@ use clap::Args;
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap_lex::OsStrExt;
 use dlr::{DType, Model, Tensor, TensorInfo, bf16, f16};
-
-use crate::npy;
+use dlr_cases::npy;
 
 #[derive(Args)]
 pub struct InputFiles {
@@ -85,7 +84,7 @@ fn split<'a>(assignment: &'a OsStr, inputs: &[TensorInfo]) -> Result<(usize, &'a
 /// Integers are often indexes or counts, for which only zero is sure to be in range. Floats are in
 /// [0, 1], where logarithms and roots give no NaN.
 fn make_up(info: &TensorInfo, seed: u64) -> Result<Tensor> {
-    let (Some(dtype), Some(dims)) = (info.dtype(), info.dims()) else {
+    let Some((dtype, dims)) = info.dtype().zip(info.dims()) else {
         bail!("the model does not declare its dtype and shape, so give it with -i NAME=FILE.npy");
     };
     let shape: Vec<_> = dims.iter().map(|dim| dim.fixed().unwrap_or(1)).collect();

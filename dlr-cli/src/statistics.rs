@@ -1,4 +1,10 @@
-//! Order statistics. Each takes at least one value, and reorders the values.
+//! Figures from measurements. An order statistic takes at least one value, and reorders the values.
+
+use std::time::Duration;
+
+pub fn microseconds(duration: Duration) -> f64 {
+    duration.as_nanos() as f64 / 1e3
+}
 
 pub fn median(values: &mut [f64]) -> f64 {
     values.sort_unstable_by(f64::total_cmp);

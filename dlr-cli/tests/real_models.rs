@@ -18,7 +18,8 @@ fn runtime(name: &str, library: &str) -> [OsString; 1] {
 #[test]
 fn the_detector_agrees_with_onnxruntime_and_finds_the_cat() {
     const CAT: f32 = 17.0;
-    let (scratch, model) = (Scratch::new(), built("ssd_mobilenet"));
+    let scratch = Scratch::new();
+    let model = built("ssd_mobilenet");
     assert_has(&scratch.dlr_with("test --verify", &[&model]).succeeds(), &["4 cases passed"]);
 
     scratch.copy(model.join("cases/chelsea/input_0.npy"), "cat.npy");
@@ -30,7 +31,8 @@ fn the_detector_agrees_with_onnxruntime_and_finds_the_cat() {
 
 #[test]
 fn libtvm_passes_the_same_cases_and_reports_only_what_it_knows() {
-    let (scratch, libtvm) = (Scratch::with(&["dense_softmax"]), runtime("libtvm", "libtvm_runtime.so"));
+    let scratch = Scratch::with(&["dense_softmax"]);
+    let libtvm = runtime("libtvm", "libtvm_runtime.so");
     assert_has(&scratch.dlr_with("test dense_softmax", &libtvm).succeeds(), &["4 cases passed"]);
 
     let line = scratch.dlr_with("bench dense_softmax --json --allocator naive", &libtvm).json();

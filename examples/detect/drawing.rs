@@ -10,7 +10,7 @@ use embedded_graphics::primitives::{PrimitiveStyleBuilder, Rectangle, StrokeAlig
 use embedded_graphics::text::{Baseline, Text};
 use image::{Rgb, RgbImage};
 
-use crate::Detection;
+use crate::detection::Detection;
 
 /// Light enough for black text.
 const COLOURS: [Rgb888; 4] = [Rgb888::CSS_LIME, Rgb888::CSS_CYAN, Rgb888::CSS_YELLOW, Rgb888::CSS_VIOLET];
@@ -21,8 +21,8 @@ pub fn with_boxes(picture: RgbImage, detections: &[Detection]) -> RgbImage {
     let scale = picture.width().max(picture.height()).div_ceil(PIXELS_PER_SCALE_STEP);
     let mut canvas = Canvas { picture, scale };
     let framed = detections.iter().enumerate().map(|(index, object)| {
-        let corners = [(object.left, object.top), (object.right, object.bottom)];
-        let [from, to] = corners.map(|corner| Point::from(corner) / scale as i32);
+        let from = Point::new(object.left, object.top) / scale as i32;
+        let to = Point::new(object.right, object.bottom) / scale as i32;
         (object, Rectangle::with_corners(from, to), COLOURS[index % COLOURS.len()])
     });
     // Labels go over all the frames, and the best detection's goes on top.
@@ -65,7 +65,8 @@ impl DrawTarget for Canvas {
     type Error = Infallible;
 
     fn draw_iter<I: IntoIterator<Item = Pixel<Rgb888>>>(&mut self, pixels: I) -> Result<(), Infallible> {
-        let (bounds, scale) = (self.bounding_box(), self.scale);
+        let bounds = self.bounding_box();
+        let scale = self.scale;
         for Pixel(point, colour) in pixels.into_iter().filter(|Pixel(point, _)| bounds.contains(*point)) {
             for Point { x, y } in Rectangle::new(point * scale as i32, Size::new_equal(scale)).points() {
                 self.picture.put_pixel(x as u32, y as u32, Rgb([colour.r(), colour.g(), colour.b()]));

@@ -6,33 +6,23 @@
 //! ```
 #![forbid(unsafe_code)]
 
-#[path = "../common/mod.rs"]
-mod common;
+mod detection;
 mod drawing;
 
-use std::io::{self, Write};
+use std::fs;
+use std::io::{self, Cursor, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
-use common::{Labels, open_photo};
+use detection::Detection;
 use dlr::Model;
-use image::DynamicImage;
-use image::imageops::FilterType;
-
-/// An object, with the edges of its box in pixels of the upright photo.
-#[derive(Debug)]
-struct Detection {
-    label: String,
-    score: f32,
-    left: i32,
-    top: i32,
-    right: i32,
-    bottom: i32,
-}
+use dlr_examples::{Labels, exit_status, open_photo};
+use image::imageops::{FilterType, resize};
+use image::{ImageFormat, RgbImage};
 
 fn main() -> ExitCode {
-    common::exit_status(run())
+    exit_status(run())
 }
 
 fn run() -> Result<()> {
@@ -44,8 +34,8 @@ fn run() -> Result<()> {
     };
     let photo = open_photo(photo)?;
     let detections = detect(folder, &photo)?;
-    let drawn = drawing::with_boxes(photo.into_rgb8(), &detections);
-    drawn.save(picture).with_context(|| format!("cannot write {}", picture.display()))?;
+    let drawn = drawing::with_boxes(photo, &detections);
+    save(&drawn, picture).with_context(|| format!("cannot write {}", picture.display()))?;
 
     let mut out = io::stdout();
     writeln!(
@@ -59,13 +49,19 @@ fn run() -> Result<()> {
     Ok(writeln!(out, "wrote {}", picture.display())?)
 }
 
+fn save(picture: &RgbImage, path: &Path) -> Result<()> {
+    let mut bytes = Cursor::new(Vec::new());
+    picture.write_to(&mut bytes, ImageFormat::from_path(path)?)?;
+    Ok(fs::write(path, bytes.into_inner())?)
+}
+
 /// For any model with the inputs and outputs of TensorFlow's object detection API.
-fn detect(folder: &Path, photo: &DynamicImage) -> Result<Vec<Detection>> {
+fn detect(folder: &Path, photo: &RgbImage) -> Result<Vec<Detection>> {
     let mut model = Model::load(folder)?;
     let Some(&[1, height, width, 3]) = model.input_info().first().and_then(|input| input.shape()) else {
         bail!("{}: expected a detector whose input has the shape [1, HEIGHT, WIDTH, 3]", folder.display());
     };
-    let pixels = photo.resize_exact(width.try_into()?, height.try_into()?, FilterType::Triangle).into_rgb8();
+    let pixels = resize(photo, width.try_into()?, height.try_into()?, FilterType::Triangle);
     model.set_input("image_tensor", &[1, height, width, 3], pixels.as_raw())?;
 
     let outputs = model.run()?;
@@ -90,23 +86,21 @@ fn detect(folder: &Path, photo: &DynamicImage) -> Result<Vec<Detection>> {
 
 #[cfg(test)]
 mod tests {
-    use std::fs::File;
-
-    use dlr_testkit::built;
-    use image::ImageEncoder;
+    use dlr_examples::built;
     use image::codecs::jpeg::JpegEncoder;
+    use image::imageops::rotate270;
 
     use super::*;
 
     #[test]
     fn finds_and_frames_the_cup_and_the_table() -> Result<()> {
-        let photo = open_photo(&built("photos").join("coffee.png"))?;
-        let found = detect(&built("ssd_mobilenet"), &photo)?;
+        let photo = open_photo(&built("photos")?.join("coffee.png"))?;
+        let found = detect(&built("ssd_mobilenet")?, &photo)?;
         assert_eq!(found.iter().map(|object| &object.label).collect::<Vec<_>>(), ["cup", "dining table"]);
 
-        let (plain, cup) = (photo.into_rgb8(), &found[0]);
-        let drawn = drawing::with_boxes(plain.clone(), &found);
-        let changed = |x: i32, y: i32| drawn[(x as u32, y as u32)] != plain[(x as u32, y as u32)];
+        let cup = &found[0];
+        let drawn = drawing::with_boxes(photo.clone(), &found);
+        let changed = |x: i32, y: i32| drawn[(x as u32, y as u32)] != photo[(x as u32, y as u32)];
         assert!(changed(cup.right, cup.bottom));
         assert!(!changed(cup.left.midpoint(cup.right), cup.top.midpoint(cup.bottom)));
         Ok(())
@@ -114,17 +108,20 @@ mod tests {
 
     #[test]
     fn a_photo_taken_sideways_is_turned_upright() -> Result<()> {
-        // A big-endian TIFF block with one tag, Orientation (0x112): 6 is a quarter turn clockwise.
-        const EXIF: &[u8] = b"MM\0\x2a\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x06\0\0\0\0\0\0";
+        // A JPEG segment with one tag, Orientation (0x112): 6 is a quarter turn clockwise.
+        const EXIF: &[u8] =
+            b"\xff\xe1\0\x22Exif\0\0MM\0\x2a\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x06\0\0\0\0\0\0";
         let folder = tempfile::tempdir()?;
         let path = folder.path().join("sideways.jpg");
-        let mut encoder = JpegEncoder::new_with_quality(File::create(&path)?, 95);
-        encoder.set_exif_metadata(EXIF.to_vec())?;
-        open_photo(&built("photos").join("chelsea.png"))?.rotate270().write_with_encoder(encoder)?;
+        let mut jpeg = Vec::new();
+        let encoder = JpegEncoder::new_with_quality(&mut jpeg, 95);
+        rotate270(&open_photo(&built("photos")?.join("chelsea.png"))?).write_with_encoder(encoder)?;
+        let (start_marker, rest) = jpeg.split_at(2);
+        fs::write(&path, [start_marker, EXIF, rest].concat())?;
 
         let photo = open_photo(&path)?;
         assert!(photo.width() > photo.height());
-        assert_eq!(detect(&built("ssd_mobilenet"), &photo)?[0].label, "cat");
+        assert_eq!(detect(&built("ssd_mobilenet")?, &photo)?[0].label, "cat");
         Ok(())
     }
 }

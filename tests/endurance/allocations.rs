@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use dlr::{Allocator, Artifact, Model};
 use dlr_testkit::{built, cases, fixture, fixture_names};
 
-use crate::under_cap;
+use crate::cap::under_cap;
 
 static CALLS: AtomicUsize = AtomicUsize::new(0);
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use dlr::{Artifact, ArtifactBuilder, Model, RunOptions};
 use dlr_testkit::{cases, check_cases, fixture, process_status};
 
-use crate::under_cap;
+use crate::cap::under_cap;
 
 /// `count` copies of `bytes`, in turn cut short and with a few bytes changed.
 fn damaged(bytes: &[u8], count: usize) -> impl Iterator<Item = Vec<u8>> {
@@ -29,7 +29,8 @@ type Setter = for<'a> fn(ArtifactBuilder<'a>, &'a [u8]) -> ArtifactBuilder<'a>;
 
 /// Opens and runs each damaged copy of one file, and returns how many gave results.
 fn survivors(name: &str, file: &str, count: usize, intact: &ArtifactBuilder<'static>, set: Setter) -> usize {
-    let (original, case) = (fs::read(fixture(name).join(file)).unwrap(), cases(fixture(name)).pop().unwrap());
+    let original = fs::read(fixture(name).join(file)).unwrap();
+    let case = cases(fixture(name)).pop().unwrap();
     let outcomes = damaged(&original, count).map(|bytes| {
         let artifact = set(intact.clone().library(fixture(name).join("compiled.so")), &bytes).open()?;
         let mut model = Model::builder().memory_limit(16 << 20).load(&artifact)?;

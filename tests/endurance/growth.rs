@@ -5,7 +5,7 @@ use std::fs;
 use dlr::{Allocator, Artifact, ErrorKind, Model};
 use dlr_testkit::{cases, check_cases, expect_error, fixture, process_status, with_layout};
 
-use crate::{limit_address_space, under_cap};
+use crate::cap::{limit_address_space, under_cap};
 
 /// What malloc's own bookkeeping may move the resident size by, in KiB.
 const NOISE: usize = 512;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use dlr::{Artifact, Model};
 use dlr_testkit::fixture;
 
-use crate::under_cap;
+use crate::cap::under_cap;
 
 /// One line of each thread's status.
 fn of_each_thread(field: &str) -> Vec<String> {
@@ -29,7 +29,8 @@ fn the_callers_affinity_is_kept_and_followed() {
     under_cap(|| {
         // SAFETY: a zeroed set is valid, and each call gets its size.
         let cpu = unsafe {
-            let (mut set, cpu) = (std::mem::zeroed(), libc::sched_getcpu() as usize);
+            let mut set = std::mem::zeroed();
+            let cpu = libc::sched_getcpu() as usize;
             libc::CPU_SET(cpu, &mut set);
             assert_eq!(libc::sched_setaffinity(0, size_of_val(&set), &set), 0);
             cpu

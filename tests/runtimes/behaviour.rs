@@ -70,7 +70,8 @@ fn runs_layout_g1_with_merged_storages(subject: Subject) {
 }
 
 fn loads_from_parts_in_memory(subject: Subject) {
-    let (vm, graph) = (subject.folder("dense_softmax"), subject.folder("graph"));
+    let vm = subject.folder("dense_softmax");
+    let graph = subject.folder("graph");
     let [library, code, metadata] =
         ["compiled.so", "code.ro", "compiled.meta"].map(|it| fs::read(vm.path().join(it)).unwrap());
     // As TVM saves an executable that is a module.
@@ -143,7 +144,8 @@ fn a_workers_message_reaches_the_caller(subject: Subject) {
 
 fn release_memory_keeps_the_inputs(subject: Subject) {
     for name in ["dense_softmax", "graph"] {
-        let (mut model, case) = (subject.load(name), &cases(fixture(name))[0]);
+        let mut model = subject.load(name);
+        let case = &cases(fixture(name))[0];
         case.set_inputs(&mut model);
         model.run().unwrap();
         model.release_memory();
@@ -167,7 +169,8 @@ fn forks_run_at_once_and_outlive_their_parent(subject: Subject) {
 
 /// TVM's thread pool and workspaces go with the thread that ran the model, and the outputs must not.
 fn a_model_moves_between_threads(subject: Subject) {
-    let (mut model, case) = (subject.load("conv"), &cases(fixture("conv"))[0]);
+    let mut model = subject.load("conv");
+    let case = &cases(fixture("conv"))[0];
     case.set_inputs(&mut model);
     for _ in 0..3 {
         model = thread::spawn(move || model.run().map(drop).map(|()| model).unwrap()).join().unwrap();
@@ -176,7 +179,8 @@ fn a_model_moves_between_threads(subject: Subject) {
 }
 
 fn a_live_model_ignores_changes_to_its_files(subject: Subject) {
-    let (folder, other) = (subject.folder("add"), subject.folder("closure"));
+    let folder = subject.folder("add");
+    let other = subject.folder("closure");
     let mut old = subject.try_load(&folder).unwrap();
     for file in ["compiled.so", "code.ro", "compiled.meta"] {
         fs::write(folder.path().join(file), fs::read(other.path().join(file)).unwrap()).unwrap();

@@ -116,7 +116,8 @@ fn odd_metadata_loads(subject: Subject) {
 }
 
 fn inputs_are_checked_before_they_are_passed_on(subject: Subject) {
-    let (mut vm, mut graph) = (subject.load("dense_softmax"), subject.load("graph"));
+    let mut vm = subject.load("dense_softmax");
+    let mut graph = subject.load("graph");
     expect_error(vm.set_input("x", &[16], &[0.0_f32; 16]), ErrorKind::ShapeMismatch, &["[?, 16]"]);
     expect_error(vm.set_input("x", &[2, 16], &[0.0_f32; 16]), ErrorKind::ShapeMismatch, &["32"]);
     expect_error(graph.set_input("x", &[8, 2, 2], &[0.0_f32; 32]), ErrorKind::ShapeMismatch, &["[2, 2, 8]"]);
@@ -217,7 +218,8 @@ fn the_environment_is_never_written(subject: Subject) {
 }
 
 fn a_path_may_have_colons_and_extra_files(subject: Subject) {
-    let (source, parent) = (subject.folder("add"), tempfile::tempdir().unwrap());
+    let source = subject.folder("add");
+    let parent = tempfile::tempdir().unwrap();
     let folder = parent.path().join("12:30 model");
     fs::rename(source.path(), &folder).unwrap();
     for extra in ["._code.ro", "labels.json", "version.json"] {

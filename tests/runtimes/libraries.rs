@@ -116,7 +116,8 @@ fn a_runtimes_dependency_is_found_beside_the_original() {
 
 #[test]
 fn a_bundled_libdlr_is_taken_from_a_folder_or_an_archive() {
-    let (folder, scratch) = (Subject::Libdlr.folder("add"), TempDir::new().unwrap());
+    let folder = Subject::Libdlr.folder("add");
+    let scratch = TempDir::new().unwrap();
     let without = Artifact::open(&folder).unwrap();
     expect_error(
         Runtime::bundled_libdlr(&without),

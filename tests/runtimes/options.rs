@@ -20,7 +20,8 @@ fn options_that_cannot_be_honoured_fail(subject: Subject) {
         &["memory limit"],
     );
 
-    let (mut model, case) = (subject.builder().load(&artifact).unwrap(), &cases(fixture("add"))[0]);
+    let mut model = subject.builder().load(&artifact).unwrap();
+    let case = &cases(fixture("add"))[0];
     assert_eq!((model.runtime().name(), model.threads(), model.memory()), (subject.name(), None, None));
     case.set_inputs(&mut model);
     let with_timeout = RunOptions::new().timeout(Duration::from_secs(60));
@@ -43,8 +44,8 @@ fn a_graph_has_no_naive_allocator(subject: Subject) {
 
 #[test]
 fn libdlr_1_6_is_always_pooled() {
-    let (builder, artifact) =
-        (Subject::Libdlr.builder(), Artifact::open(Subject::Libdlr.folder("add")).unwrap());
+    let builder = Subject::Libdlr.builder();
+    let artifact = Artifact::open(Subject::Libdlr.folder("add")).unwrap();
     expect_error(
         builder.clone().allocator(Allocator::Naive).load(&artifact),
         ErrorKind::Unsupported,
@@ -78,7 +79,8 @@ fn the_naive_allocator_returns_memory_and_the_pooled_one_keeps_it(subject: Subje
             assert!(process_status("VmRSS") < before + RESULT_KIB / 4, "{allocator} outlived its model");
             kept
         };
-        let (pooled, naive) = (kept_by(Allocator::Pooled), kept_by(Allocator::Naive));
+        let pooled = kept_by(Allocator::Pooled);
+        let naive = kept_by(Allocator::Naive);
         assert!(
             pooled > RESULT_KIB * 3 / 4 && naive < RESULT_KIB / 4,
             "pooled kept {pooled} KiB, naive {naive} KiB"

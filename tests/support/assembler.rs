@@ -105,7 +105,8 @@ pub fn dtype_fields(dtype: DType) -> [i64; 3] {
 
 /// Instructions that leave a new tensor in register `dst`. They use the two after it as well.
 pub fn new_tensor(dtype: DType, shape: &[usize], dst: i64) -> Vec<Instruction> {
-    let (fields, dims) = (dtype_fields(dtype), shape.iter().map(|&dim| dim as i64).collect::<Vec<_>>());
+    let fields = dtype_fields(dtype);
+    let dims = shape.iter().map(|&dim| dim as i64).collect::<Vec<_>>();
     let bytes = dims.iter().product::<i64>() * dtype.size() as i64;
     vec![
         vec![16, 0, 64, 1, 8, 1, 0, 1, dst + 1, bytes],

@@ -1,4 +1,4 @@
-//! What the workspace's tests, benchmarks and examples share: models, their cases, and checks.
+//! What the workspace's tests and benchmarks share: models, their cases, and checks.
 //! Everything here panics where a test should fail.
 
 pub mod assembler;
@@ -6,7 +6,7 @@ mod cases;
 mod models;
 mod process;
 
-pub use cases::{Case, cases, check_cases, read_npy};
+pub use cases::{Case, cases, check_cases};
 pub use models::{built, copy_of, fixture, fixture_names, fixtures, link_c, repository, with_layout};
 pub use process::{in_own_process, process_status};
 

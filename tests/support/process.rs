@@ -24,7 +24,8 @@ pub fn in_own_process(variables: &[(&str, &str)], body: impl FnOnce()) {
     }
     let output =
         child.envs(variables.iter().copied()).output().unwrap_or_else(|error| panic!("{child:?}: {error}"));
-    let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    let stdout = String::from_utf8_lossy(&output.stdout);
+    let stderr = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success() && stdout.contains(" 1 passed"), "{}\n{stdout}\n{stderr}", output.status);
     eprint!("{stderr}");
 }

@@ -10,7 +10,7 @@ use dlr::Tensor;
 use dlr_sys::abi::{DLDevice, DLTensor, kDLCPU};
 use dlr_sys::libdlr::*;
 
-use super::{Engine, describe};
+use super::engine::{Engine, describe};
 
 pub fn open(library: &str) -> Result<&'static LibDlr> {
     // SAFETY: this is Amazon's library, the only C++ runtime in the process, and it is never unloaded.
@@ -54,7 +54,9 @@ pub fn load(api: &'static LibDlr, model: &Path) -> Result<Box<dyn Engine>> {
         data_size: 0,
     };
     let parts: Vec<_> = files.iter().map(part).collect();
-    let (mut handle, mut input_count, mut output_count) = (ptr::null_mut(), 0, 0);
+    let mut handle = ptr::null_mut();
+    let mut input_count = 0;
+    let mut output_count = 0;
     // SAFETY: the models tool made these files for this library, and each index is in range.
     unsafe {
         check(api, api.CreateDLRModelFromModelElem(&mut handle, parts.as_ptr(), parts.len(), kDLCPU, 0))?;
@@ -70,7 +72,8 @@ pub fn load(api: &'static LibDlr, model: &Path) -> Result<Box<dyn Engine>> {
 
 impl Engine for Loaded {
     fn run(&mut self, inputs: &[Tensor], visit: &mut dyn FnMut(&[f32])) -> Result<()> {
-        let (api, handle) = (self.api, &raw mut self.handle);
+        let api = self.api;
+        let handle = &raw mut self.handle;
         ensure!(inputs.len() == self.input_names.len(), "expected {} inputs", self.input_names.len());
         for (&name, input) in self.input_names.iter().zip(inputs) {
             let (dtype, mut shape) = describe(input);
@@ -90,7 +93,9 @@ impl Engine for Loaded {
         unsafe {
             check(api, api.RunDLRModel(handle))?;
             for index in 0..self.output_count {
-                let (mut len, mut rank, mut data) = (0, 0, ptr::null());
+                let mut len = 0;
+                let mut rank = 0;
+                let mut data = ptr::null();
                 check(api, api.GetDLROutputSizeDim(handle, index, &mut len, &mut rank))?;
                 check(api, api.GetDLROutputPtr(handle, index, &mut data))?;
                 visit(slice::from_raw_parts(data.cast(), len as usize));

@@ -1,5 +1,6 @@
 //! The child process of a peer. Every runtime but onnxruntime is timed by this one piece of code.
 
+mod engine;
 mod libdlr;
 mod tvm;
 
@@ -10,32 +11,16 @@ use std::{fs, io, thread};
 
 use anyhow::{Context, Result, bail};
 use dlr::{Model, Tensor};
-use dlr_sys::abi::{DLDataType, kDLFloat, kDLInt, kDLUInt};
-use dlr_testkit::{process_status, read_npy};
+use dlr_cases::{Case, Role};
+use dlr_testkit::process_status;
+use engine::Engine;
 
-use crate::measure::median;
 use crate::peer::Peer;
+use crate::statistics::median;
 
 /// A sample is at least this long, so that reading the clock counts for nothing.
 const SHORTEST_SAMPLE: f64 = 200e-6;
 const FRAME_INTERVAL: Duration = Duration::from_millis(500);
-
-trait Engine: Send {
-    /// Copies the inputs in, runs, and shows `visit` each output where it lies.
-    fn run(&mut self, inputs: &[Tensor], visit: &mut dyn FnMut(&[f32])) -> Result<()>;
-}
-
-impl Engine for Model {
-    fn run(&mut self, inputs: &[Tensor], visit: &mut dyn FnMut(&[f32])) -> Result<()> {
-        for (index, input) in inputs.iter().enumerate() {
-            self.set_input_tensor(index, input)?;
-        }
-        for output in Model::run(self)?.iter() {
-            visit(output.as_slice()?);
-        }
-        Ok(())
-    }
-}
 
 type Inputs = [Vec<Tensor>; 2];
 type Engines = Vec<Box<dyn Engine>>;
@@ -50,14 +35,16 @@ type Engines = Vec<Box<dyn Engine>>;
 /// | `time SECONDS` | seconds per run, measured for that long |
 /// | `pace FRAMES` | CPU time per second, and its share outside runs, with a pause after each frame |
 /// | `peak` | the most bytes that have been resident |
+/// | `buffers` | the most bytes that have been in the harness's own buffers |
 pub fn serve(arguments: &[String]) -> Result<()> {
     let [peer, model, original, library] = arguments else {
         bail!("expected 4 arguments, found {arguments:?}")
     };
     let peer = Peer::ALL.into_iter().find(|it| it.name() == peer).context("unknown peer")?;
-    let (model, inputs) = (Path::new(model), &two_inputs(Path::new(original))?);
+    let model = Path::new(model);
+    let inputs = &two_inputs(Path::new(original))?;
     let load: Box<dyn Fn() -> Result<Engines>> = match peer {
-        Peer::Tvm => {
+        Peer::Tvm | Peer::TvmWithoutSpinning => {
             let api = tvm::open(library)?;
             Box::new(move || Ok(vec![tvm::load(api, model, &inputs[0])?]))
         }
@@ -93,6 +80,10 @@ pub fn serve(arguments: &[String]) -> Result<()> {
             ["time", seconds] => vec![time_together(&mut engines, inputs, seconds.parse()?)?],
             ["pace", frames] => pace(&mut *engines[0], inputs, frames.parse()?)?.into(),
             ["peak"] => vec![process_status("VmHWM") as f64 * 1024.0],
+            ["buffers"] => {
+                let input_bytes: usize = inputs.iter().flatten().map(|input| input.as_bytes().len()).sum();
+                vec![(input_bytes + tvm::largest_file_held()) as f64]
+            }
             _ => bail!("unknown request {request:?}"),
         };
         println!("{}", reply.iter().map(f64::to_string).collect::<Vec<_>>().join(" "));
@@ -112,13 +103,9 @@ fn two_inputs(model: &Path) -> Result<Inputs> {
         let steps = Tensor::new(&[], &[1000_i32])?;
         return Ok([vec![steps.clone(), floats(&[16], 1)?], vec![steps, floats(&[16], 2)?]]);
     }
-    let mut cases =
-        fs::read_dir(model.join("cases"))?.map(|case| Ok(case?.path())).collect::<Result<Vec<_>>>()?;
-    cases.sort();
-    Ok(cases.first_chunk::<2>().context("expected two cases")?.each_ref().map(|case| {
-        let paths = (0..).map(|index| case.join(format!("input_{index}.npy")));
-        paths.take_while(|path| path.exists()).map(|path| read_npy(&path)).collect()
-    }))
+    let cases = Case::find_all(model)?;
+    let [first, second] = cases.first_chunk().context("expected two cases")?;
+    Ok([first.tensors(Role::Input)?, second.tensors(Role::Input)?])
 }
 
 fn run(engine: &mut dyn Engine, inputs: &[Tensor]) -> Result<()> {
@@ -153,7 +140,8 @@ fn time(engine: &mut dyn Engine, inputs: &Inputs, seconds: f64) -> Result<f64> {
     while time_pairs(pairs)? < SHORTEST_SAMPLE {
         pairs *= 2;
     }
-    let (start, mut samples) = (Instant::now(), Vec::new());
+    let start = Instant::now();
+    let mut samples = Vec::new();
     while samples.is_empty() || start.elapsed().as_secs_f64() < seconds {
         samples.push(time_pairs(pairs)? / (2 * pairs) as f64);
     }
@@ -161,7 +149,9 @@ fn time(engine: &mut dyn Engine, inputs: &Inputs, seconds: f64) -> Result<f64> {
 }
 
 fn pace(engine: &mut dyn Engine, inputs: &Inputs, frames: u32) -> Result<[f64; 2]> {
-    let (start, cpu_at_start, mut in_runs) = (Instant::now(), cpu_seconds(), 0.0);
+    let start = Instant::now();
+    let cpu_at_start = cpu_seconds();
+    let mut in_runs = 0.0;
     for (frame, inputs) in (1..=frames).zip(inputs.iter().cycle()) {
         let before = cpu_seconds();
         run(engine, inputs)?;
@@ -178,21 +168,11 @@ fn cpu_seconds() -> f64 {
     let ids = threads.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse::<libc::clockid_t>().ok());
     let seconds_of = |id: libc::clockid_t| {
         // How Linux numbers a thread's scheduler clock, which is what `pthread_getcpuclockid` gives.
-        let (clock, mut time) = (!id << 3 | 6, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+        let clock = !id << 3 | 6;
+        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
         // SAFETY: the call writes only `time`, and leaves it at zero if the thread has ended.
         unsafe { libc::clock_gettime(clock, &mut time) };
         time.tv_sec as f64 + time.tv_nsec as f64 * 1e-9
     };
     ids.map(seconds_of).sum()
-}
-
-/// A tensor's dtype and shape as DLPack has them.
-fn describe(tensor: &Tensor) -> (DLDataType, Vec<i64>) {
-    let code = match tensor.dtype().name() {
-        name if name.starts_with("int") => kDLInt,
-        name if name.starts_with("uint") => kDLUInt,
-        _ => kDLFloat,
-    };
-    let dtype = DLDataType { code: code as u8, bits: 8 * tensor.dtype().size() as u8, lanes: 1 };
-    (dtype, tensor.shape().iter().map(|&dim| dim as i64).collect())
 }

@@ -4,17 +4,26 @@
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{fs, ptr, slice};
 
 use anyhow::{Result, ensure};
 use dlr::Tensor;
 use dlr_sys::abi::*;
 use dlr_sys::libtvm::{LibTvm, TVMArrayHandle};
+use serde::Deserialize;
 
-use super::{Engine, describe};
+use super::engine::{Engine, describe};
 
 const POOLED: i64 = 2;
 const MOST_ARGUMENTS: usize = 8;
+
+static LARGEST_FILE_HELD: AtomicUsize = AtomicUsize::new(0);
+
+/// The size of the largest file that this process has read into memory on TVM's behalf.
+pub fn largest_file_held() -> usize {
+    LARGEST_FILE_HELD.load(Ordering::Relaxed)
+}
 
 /// A value with its type code.
 type Packed = (TVMValue, c_int);
@@ -62,11 +71,13 @@ impl Api {
     }
 
     unsafe fn call(self, function: TVMFunctionHandle, arguments: &[Packed]) -> Result<Packed> {
-        let (mut values, mut codes) = ([int(0).0; MOST_ARGUMENTS], [0; MOST_ARGUMENTS]);
+        let mut values = [int(0).0; MOST_ARGUMENTS];
+        let mut codes = [0; MOST_ARGUMENTS];
         for (index, &argument) in arguments.iter().enumerate() {
             (values[index], codes[index]) = argument;
         }
-        let ((mut result, mut code), count) = (int(0), arguments.len() as c_int);
+        let (mut result, mut code) = int(0);
+        let count = arguments.len() as c_int;
         // SAFETY: the caller passes a live function and live arguments.
         self.check(unsafe {
             self.0.TVMFuncCall(
@@ -89,6 +100,7 @@ impl Api {
         more: &[Packed],
     ) -> Result<Packed> {
         let contents = fs::read(file)?;
+        LARGEST_FILE_HELD.fetch_max(contents.len(), Ordering::Relaxed);
         let mut bytes = TVMByteArray { data: contents.as_ptr().cast(), size: contents.len() };
         // SAFETY: as for `call`; the contents outlive it.
         unsafe { self.call(function, &[&[pointer((&raw mut bytes).cast(), kTVMBytes)], more].concat()) }
@@ -124,8 +136,8 @@ unsafe impl Send for Loaded {}
 
 /// `inputs` gives the dtypes and shapes of all later ones.
 pub fn load(api: Api, model: &Path, inputs: &[Tensor]) -> Result<Box<dyn Engine>> {
-    let (path, mut library) =
-        (CString::new(model.join("compiled.so").as_os_str().as_bytes())?, ptr::null_mut());
+    let path = CString::new(model.join("compiled.so").as_os_str().as_bytes())?;
+    let mut library = ptr::null_mut();
     // SAFETY: the models tool made these files for this library.
     unsafe {
         api.check(api.0.TVMModLoadFromFile(path.as_ptr(), c"so".as_ptr(), &mut library))?;
@@ -149,7 +161,9 @@ unsafe fn load_vm(api: Api, model: &Path, library: Packed, inputs: &[Tensor]) ->
         api.call(api.function(vm, c"init")?, &[int(kDLCPU), int(0), int(POOLED)])?;
         let mut arrays = vec![ptr::null_mut(); inputs.len()];
         for (array, (dtype, shape)) in arrays.iter_mut().zip(inputs.iter().map(describe)) {
-            let (rank, code, bits) = (shape.len() as c_int, dtype.code.into(), dtype.bits.into());
+            let rank = shape.len() as c_int;
+            let code = dtype.code.into();
+            let bits = dtype.bits.into();
             api.check(api.0.TVMArrayAlloc(shape.as_ptr(), rank, code, bits, 1, kDLCPU, 0, array))?;
         }
         // The VM keeps references to these, so a run has only to fill them.
@@ -158,24 +172,43 @@ unsafe fn load_vm(api: Api, model: &Path, library: Packed, inputs: &[Tensor]) ->
             api.function(vm, c"set_input")?,
             &[text(c"main")].into_iter().chain(arguments).collect::<Vec<_>>(),
         )?;
-        let (tuple_size, tuple_field) = (global(c"runtime.GetADTSize")?, global(c"runtime.GetADTFields")?);
+        let tuple_size = global(c"runtime.GetADTSize")?;
+        let tuple_field = global(c"runtime.GetADTFields")?;
         let executor = Executor::Vm { invoke: api.function(vm, c"invoke")?, tuple_size, tuple_field };
         Ok(Loaded { api, inputs: arrays, executor })
     }
 }
 
+/// The part of `compiled.meta` that names a graph's inputs.
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Metadata {
+    model: Signature,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Signature {
+    inputs: Vec<Input>,
+}
+
+#[derive(Deserialize)]
+struct Input {
+    name: String,
+}
+
 unsafe fn load_graph(api: Api, model: &Path, library: Packed) -> Result<Loaded> {
-    let metadata: serde_json::Value = serde_json::from_slice(&fs::read(model.join("compiled.meta"))?)?;
+    let metadata: Metadata = serde_json::from_slice(&fs::read(model.join("compiled.meta"))?)?;
     // SAFETY: each handle comes from TVM and is never freed.
     unsafe {
-        let (create, json) =
-            (api.function(None, c"tvm.graph_executor.create")?, model.join("compiled_model.json"));
+        let create = api.function(None, c"tvm.graph_executor.create")?;
+        let json = model.join("compiled_model.json");
         let graph = Some(api.call_with_file(create, &json, &[library, int(kDLCPU), int(0)])?);
         let method = |name| api.function(graph, name);
         api.call_with_file(method(c"load_params")?, &model.join("compiled.params"), &[])?;
         let mut inputs = Vec::new();
-        for input in metadata["Model"]["Inputs"].as_array().into_iter().flatten() {
-            let name = CString::new(input["name"].as_str().unwrap_or_default())?;
+        for input in metadata.model.inputs {
+            let name = CString::new(input.name)?;
             let (array, code) =
                 api.call(method(c"get_input")?, &[pointer(name.as_ptr().cast_mut().cast(), kTVMStr)])?;
             ensure!(code == kTVMNDArrayHandle, "the graph has no input {name:?}");

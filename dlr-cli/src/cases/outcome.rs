@@ -3,7 +3,11 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::case_id;
+use crate::console::printable;
+
+pub fn case_id(model: &str, case: &str) -> String {
+    printable(format_args!("{model}::{case}"))
+}
 
 pub struct Outcome {
     pub model: String,

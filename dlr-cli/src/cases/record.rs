@@ -5,9 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use dlr::{Outputs, Tensor, TensorView};
-
-use super::{Role, cases_folder};
-use crate::npy;
+use dlr_cases::{Role, cases_folder, npy};
 
 /// Accepts only a name that `dlr test` will find again.
 pub fn parse_case_name(name: &str) -> Result<String, &'static str> {

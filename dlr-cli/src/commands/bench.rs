@@ -7,22 +7,23 @@ use clap::Args;
 use dlr::{Model, Tensor};
 use serde::Serialize;
 
-use super::microseconds;
+use super::arguments::{MODEL_HELP, iteration_count};
+use crate::console;
 use crate::inputs::InputFiles;
 use crate::loading::{LoadOptions, model_name};
-use crate::{console, statistics};
+use crate::statistics::{self, microseconds};
 
 /// Measure a model's load time, latency and memory; inputs that are not given are made up
 #[derive(Args)]
 pub struct Bench {
-    #[arg(help = super::MODEL_HELP)]
+    #[arg(help = MODEL_HELP)]
     model: PathBuf,
 
     #[command(flatten)]
     inputs: InputFiles,
 
     /// How many times to set the inputs and run, after one untimed iteration
-    #[arg(long, value_name = "N", default_value_t = 100, value_parser = super::iteration_count())]
+    #[arg(long, value_name = "N", default_value_t = 100, value_parser = iteration_count())]
     iterations: u32,
 
     /// Print one line of JSON, as `dlr check` reads it

@@ -38,7 +38,8 @@ impl Check {
         judgement.warn_of_unjudged_models(&results);
         judgement.warnings.iter().for_each(|warning| console::report("warning", warning));
 
-        let (checks, mut violations) = (counted(judgement.checks, "check"), judgement.violations);
+        let checks = counted(judgement.checks, "check");
+        let mut violations = judgement.violations;
         if violations.is_empty() {
             return console::print(format_args!("{checks} passed"));
         }

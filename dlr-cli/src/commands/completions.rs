@@ -1,8 +1,8 @@
 use anyhow::Result;
-use clap::{Args, CommandFactory};
+use clap::{Args, Command};
 use clap_complete::Shell;
 
-use crate::{Cli, console};
+use crate::console;
 
 /// Print a completion script for a shell
 #[derive(Args)]
@@ -12,10 +12,10 @@ pub struct Completions {
 }
 
 impl Completions {
-    pub fn execute(&self) -> Result<()> {
+    pub fn execute(&self, mut command_line: Command) -> Result<()> {
         // Into memory, because the generator panics if a write fails.
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut Cli::command(), "dlr", &mut script);
+        clap_complete::generate(self.shell, &mut command_line, "dlr", &mut script);
         console::print_verbatim(&script)
     }
 }

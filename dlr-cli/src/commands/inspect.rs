@@ -7,12 +7,13 @@ use clap::Args;
 use dlr::{Artifact, DType, Dim, KernelInfo, Runtime, TensorInfo};
 use serde::Serialize;
 
+use super::arguments::MODEL_HELP;
 use crate::console;
 
 /// Describe a model and say whether this machine can run it; runs no model code
 #[derive(Args)]
 pub struct Inspect {
-    #[arg(help = super::MODEL_HELP)]
+    #[arg(help = MODEL_HELP)]
     model: PathBuf,
 
     /// Print one line of JSON
@@ -50,7 +51,8 @@ impl Inspect {
     }
 
     fn disassemble(&self, artifact: &Artifact) -> Result<String> {
-        let (path, kind) = (self.model.display(), artifact.kind());
+        let path = self.model.display();
+        let kind = artifact.kind();
         let disassembly = artifact.disassembly().map(|disassembly| disassembly.to_string());
         disassembly
             .with_context(|| format!("{path} is a {kind} model, and only a relayvm model has bytecode"))

@@ -1,5 +1,6 @@
 //! The subcommands, each with its own options.
 
+mod arguments;
 mod bench;
 mod check;
 mod completions;
@@ -10,13 +11,19 @@ mod test;
 mod verify;
 
 use anyhow::Result;
-use clap::Subcommand;
-use clap::builder::RangedU64ValueParser;
+use clap::{CommandFactory, Parser, Subcommand};
 
-const MODEL_HELP: &str = "The model's folder, .tar.gz or .tar archive, or single library";
+/// Inspect, run, test and benchmark models compiled by Apache TVM or SageMaker Neo
+#[derive(Parser)]
+#[command(name = "dlr", version)]
+#[command(after_help = "Exit status: 0 for success, 1 for a bad model, input or result, 2 for bad usage.")]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
 
 #[derive(Subcommand)]
-pub enum Command {
+enum Command {
     Inspect(inspect::Inspect),
     Verify(verify::Verify),
     Run(run::Run),
@@ -27,26 +34,17 @@ pub enum Command {
     Completions(completions::Completions),
 }
 
-impl Command {
+impl Cli {
     pub fn execute(&self) -> Result<()> {
-        match self {
-            Self::Inspect(command) => command.execute(),
-            Self::Verify(command) => command.execute(),
-            Self::Run(command) => command.execute(),
-            Self::Test(command) => command.execute(),
-            Self::Bench(command) => command.execute(),
-            Self::Profile(command) => command.execute(),
-            Self::Check(command) => command.execute(),
-            Self::Completions(command) => command.execute(),
+        match &self.command {
+            Command::Inspect(command) => command.execute(),
+            Command::Verify(command) => command.execute(),
+            Command::Run(command) => command.execute(),
+            Command::Test(command) => command.execute(),
+            Command::Bench(command) => command.execute(),
+            Command::Profile(command) => command.execute(),
+            Command::Check(command) => command.execute(),
+            Command::Completions(command) => command.execute(Self::command()),
         }
     }
-}
-
-/// Bounded because `bench` keeps the time of every iteration.
-fn iteration_count() -> RangedU64ValueParser<u32> {
-    RangedU64ValueParser::new().range(1..=10_000_000)
-}
-
-fn microseconds(duration: std::time::Duration) -> f64 {
-    duration.as_nanos() as f64 / 1e3
 }

@@ -9,22 +9,23 @@ use anyhow::{Context, Result};
 use clap::Args;
 use serde::Serialize;
 
-use super::microseconds;
+use super::arguments::{MODEL_HELP, iteration_count};
 use crate::console::{self, counted, printable};
 use crate::inputs::InputFiles;
 use crate::loading::LoadOptions;
+use crate::statistics::microseconds;
 
 /// Show which kernels take a model's time; inputs that are not given are made up
 #[derive(Args)]
 pub struct Profile {
-    #[arg(help = super::MODEL_HELP)]
+    #[arg(help = MODEL_HELP)]
     model: PathBuf,
 
     #[command(flatten)]
     inputs: InputFiles,
 
     /// How many runs to average, after one that is not counted
-    #[arg(long, value_name = "N", default_value_t = 10, value_parser = super::iteration_count())]
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = iteration_count())]
     iterations: u32,
 
     /// Write the last run as a JSON trace for Perfetto
@@ -39,7 +40,8 @@ impl Profile {
     pub fn execute(&self) -> Result<()> {
         let mut model = self.loading.load(&self.model)?;
         self.inputs.set_or_make_up(&mut model)?;
-        let (mut run, mut totals) = (model.profile()?, Totals::default());
+        let mut run = model.profile()?;
+        let mut totals = Totals::default();
         for _ in 0..self.iterations {
             run = model.profile()?;
             totals.add(&run);
@@ -92,7 +94,8 @@ impl Totals {
 
     fn print_row(&self, time: Duration, calls: Option<u64>, name: &str) -> Result<()> {
         let runs = self.runs as f64;
-        let (mean, share) = (microseconds(time) / runs, 100.0 * time.div_duration_f64(self.time));
+        let mean = microseconds(time) / runs;
+        let share = 100.0 * time.div_duration_f64(self.time);
         let calls = calls.map_or(String::new(), |calls| format!("{:.0}", calls as f64 / runs));
         console::print(format_args!("{mean:>12.2}  {share:>5.1}%  {calls:>7}  {}", printable(name)))
     }

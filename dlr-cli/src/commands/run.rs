@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use clap::Args;
 use dlr::{Outputs, TensorView};
+use dlr_cases::{Number, npy, numbers};
 
+use super::arguments::MODEL_HELP;
 use crate::cases::{Recording, parse_case_name};
+use crate::console;
 use crate::inputs::InputFiles;
 use crate::loading::LoadOptions;
-use crate::number::{Number, numbers};
-use crate::{console, npy};
 
 /// An output with more elements than this is summed up instead of printed.
 const MOST_PRINTED: usize = 8;
@@ -17,7 +18,7 @@ const MOST_PRINTED: usize = 8;
 /// Run a model once and print a summary of each output
 #[derive(Args)]
 pub struct Run {
-    #[arg(help = super::MODEL_HELP)]
+    #[arg(help = MODEL_HELP)]
     model: PathBuf,
 
     #[command(flatten)]
@@ -69,7 +70,8 @@ fn print_summaries(outputs: Outputs) -> Result<()> {
     let mut rows = Vec::new();
     for (position, (name, tensor)) in outputs.names().zip(outputs).enumerate() {
         let summary = summarise(tensor).with_context(|| format!("output {name:?}"))?;
-        let (dtype, shape) = (tensor.dtype().to_string(), format!("{:?}", tensor.shape()));
+        let dtype = tensor.dtype().to_string();
+        let shape = format!("{:?}", tensor.shape());
         rows.push([position.to_string(), name.to_owned(), dtype, shape, summary]);
     }
     console::print_table(rows)
@@ -80,7 +82,9 @@ fn summarise(tensor: TensorView) -> Result<String> {
         let values: Vec<_> = numbers(tensor)?.map(|number| number.to_string()).collect();
         return Ok(if values.is_empty() { "empty".into() } else { values.join(", ") });
     }
-    let (mut range, mut sum, mut count) = (None::<(Number, Number)>, 0.0, 0);
+    let mut range = None::<(Number, Number)>;
+    let mut sum = 0.0;
+    let mut count = 0;
     for number in numbers(tensor)?.filter(|number| !number.to_f64().is_nan()) {
         let (min, max) = range.unwrap_or((number, number));
         range = Some((if number < min { number } else { min }, if number > max { number } else { max }));

@@ -4,8 +4,9 @@ use std::time::Instant;
 
 use anyhow::{Result, anyhow, ensure};
 use clap::Args;
+use dlr_cases::{Case, Tolerance, Tolerances};
 
-use crate::cases::{Case, Outcome, Tolerance, Tolerances, Verdict, junit};
+use crate::cases::{Outcome, Verdict, case_id, junit, replay};
 use crate::console::{self, counted, describe};
 use crate::loading::{LoadOptions, model_name};
 
@@ -55,21 +56,24 @@ impl Test {
         for path in &self.models {
             if let Some(other) = models.insert(model_name(path), path.as_path()) {
                 let same = other.canonicalize().ok() == path.canonicalize().ok();
-                let (other, path) = (other.display(), path.display());
                 ensure!(
                     same,
-                    "{other} and {path} have the same name, so their case ids would clash: test them apart"
+                    "{} and {} have the same name, so their case ids would clash: test them apart",
+                    other.display(),
+                    path.display()
                 );
             }
         }
         Ok(models)
     }
 
-    fn chosen_cases(&self, model: &Path) -> Result<Vec<Case>> {
+    fn chosen_cases(&self, name: &str, path: &Path) -> Result<Vec<Case>> {
         let matches = |id: &str, text: &str| if self.exact { id == text } else { id.contains(text) };
-        let mut cases = Case::find_all(model)?;
-        cases
-            .retain(|case| self.filter.is_empty() || self.filter.iter().any(|text| matches(case.id(), text)));
+        let mut cases = Case::find_all(path)?;
+        cases.retain(|case| {
+            let id = case_id(name, case.name());
+            self.filter.is_empty() || self.filter.iter().any(|text| matches(&id, text))
+        });
         Ok(cases)
     }
 
@@ -80,8 +84,8 @@ impl Test {
 
     fn print_ids(&self, models: &BTreeMap<String, &Path>) -> Result<()> {
         let mut ids = Vec::new();
-        for path in models.values() {
-            ids.extend(self.chosen_cases(path)?.iter().map(|case| case.id().to_owned()));
+        for (name, path) in models {
+            ids.extend(self.chosen_cases(name, path)?.iter().map(|case| case_id(name, case.name())));
         }
         self.require_some(ids.len())?;
         ids.sort();
@@ -110,7 +114,7 @@ impl Test {
                 Outcome { model: name.to_owned(), case: case.to_owned(), time: start.elapsed(), verdict };
             console::print(&outcome).map(|()| outcomes.push(outcome))
         };
-        let cases = match self.chosen_cases(path) {
+        let cases = match self.chosen_cases(name, path) {
             Ok(cases) if cases.is_empty() => return Ok(()),
             Ok(cases) => cases,
             Err(error) => return record("*", Instant::now(), Err(error)),
@@ -119,7 +123,7 @@ impl Test {
         for case in &cases {
             let start = Instant::now();
             let result = match &mut model {
-                Ok(model) => case.run(model, Tolerances { rtol: self.rtol, atol: self.atol }),
+                Ok(model) => replay(case, model, Tolerances { rtol: self.rtol, atol: self.atol }),
                 Err(error) => Err(anyhow!(describe(error))),
             };
             record(case.name(), start, result)?;

@@ -4,12 +4,13 @@ use anyhow::Result;
 use clap::Args;
 use dlr::Artifact;
 
+use super::arguments::MODEL_HELP;
 use crate::console;
 
 /// Check a model's files against its manifest; runs no model code
 #[derive(Args)]
 pub struct Verify {
-    #[arg(help = super::MODEL_HELP)]
+    #[arg(help = MODEL_HELP)]
     model: PathBuf,
 }
 

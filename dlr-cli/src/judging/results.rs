@@ -7,10 +7,10 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use bytesize::ByteSize;
+use dlr_cases::text_file;
 use serde_json::Value;
 
 use super::unique_map::UniqueMap;
-use crate::text_file;
 
 const FILE_SIZE: ByteSize = ByteSize::mib(64);
 const LINE_SIZE: ByteSize = ByteSize::kib(64);
@@ -131,7 +131,8 @@ impl Results {
         let origin = Rc::new(origin);
         self.models.entry(Rc::clone(&model)).or_insert_with(|| Rc::clone(&origin));
         for (field, value) in fields {
-            let (metric, origin) = (Metric { model: Rc::clone(&model), field }, Rc::clone(&origin));
+            let metric = Metric { model: Rc::clone(&model), field };
+            let origin = Rc::clone(&origin);
             if let Some(value) = value.as_f64() {
                 self.numbers.entry(metric).or_default().push(Sample { value, origin });
             } else if value.is_string() {

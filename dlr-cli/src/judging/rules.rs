@@ -4,11 +4,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
+use dlr_cases::text_file;
 use regex::Regex;
 use serde::Deserialize;
 
 use super::unique_map::UniqueMap;
-use crate::text_file;
 
 const FILE_SIZE: ByteSize = ByteSize::kib(64);
 /// YAML's scanner takes quadratic time over nested brackets, before it looks at their depth.
@@ -25,7 +25,8 @@ pub struct Rule {
 
 impl Rule {
     pub fn read_all(path: &Path) -> Result<Vec<Self>> {
-        let (text, file) = (text_file::read(path, FILE_SIZE)?, path.display());
+        let text = text_file::read(path, FILE_SIZE)?;
+        let file = path.display();
         let brackets = text.matches(['[', '{']).count();
         ensure!(brackets <= BRACKETS, "{file} opens {brackets} brackets, past the limit of {BRACKETS}");
         let RulesFile { rules: UniqueMap(rules) } =

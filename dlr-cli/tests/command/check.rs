@@ -80,13 +80,15 @@ fn a_host_is_compared_with_its_own_baseline_if_it_has_one() {
 
 #[test]
 fn only_zero_is_close_to_a_baseline_of_zero() {
-    let (results, baseline) = (latencies(&[("a", 0.0), ("b", 0.001)]), latencies(&[("a", 0.0)]));
+    let results = latencies(&[("a", 0.0), ("b", 0.001)]);
+    let baseline = latencies(&[("a", 0.0)]);
     assert_eq!(failing_hosts(check(&results, &rule("max_change: 100"), Some(&baseline))), ["b"]);
 }
 
 #[test]
 fn max_change_says_when_it_has_nothing_to_compare_with() {
-    let (results, rules) = (latencies(&[("a", 1.0)]), rule("max_change: 0.05"));
+    let results = latencies(&[("a", 1.0)]);
+    let rules = rule("max_change: 0.05");
     assert_has(&check(&results, &rules, None).stderr, &["warning", "--baseline"]);
     let baseline = r#"{"model": "resnet", "median_us": 1}"#;
     check(&results, &rules, Some(baseline)).fails(&["\"latency\"", "baseline has no ssd/median_us"]);

@@ -42,7 +42,8 @@ fn names_and_paths_may_hold_any_character() {
     scratch.copy(dlr_testkit::fixture("add"), "add");
     // Renamed in place in the executable, so the new names must be as long as the old.
     let name = |text: &str| [&1_u64.to_le_bytes()[..], text.as_bytes()].concat();
-    let (old, new) = ([name("a"), name("b")].concat(), [name("="), name(":")].concat());
+    let old = [name("a"), name("b")].concat();
+    let new = [name("="), name(":")].concat();
     let mut code = scratch.read("add/code.ro");
     let at = code.windows(old.len()).position(|window| window == old).unwrap();
     code[at..][..new.len()].copy_from_slice(&new);

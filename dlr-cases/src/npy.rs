@@ -5,8 +5,8 @@ use std::io::{BufWriter, Read, Seek, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use dlr::ndarray::ArrayViewD;
 use dlr::{DType, Tensor, TensorView};
+use ndarray::ArrayViewD;
 use npyz::{Endianness, NpyHeader, Order, WriteOptions, WriterBuilder};
 
 /// NumPy's own limit.
@@ -35,6 +35,7 @@ pub fn read(path: &Path) -> Result<Tensor> {
     decode(file).with_context(|| path.display().to_string())
 }
 
+/// Writes a file as `numpy.save` would.
 pub fn write(path: &Path, tensor: TensorView) -> Result<()> {
     encode(path, tensor).with_context(|| format!("cannot write {}", path.display()))
 }

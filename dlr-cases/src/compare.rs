@@ -3,8 +3,8 @@
 use anyhow::Result;
 use dlr::TensorView;
 
-use super::Tolerances;
 use crate::number::{Number, numbers};
+use crate::tolerances::Tolerances;
 
 struct Miss {
     offset: usize,
@@ -18,7 +18,8 @@ pub fn difference(expected: TensorView, found: TensorView, tolerances: Tolerance
     if (expected.dtype(), expected.shape()) != (found.dtype(), found.shape()) {
         return Ok(Some(format!("expected {expected:?}, found {found:?}")));
     }
-    let (mut misses, mut worst) = (0, None::<Miss>);
+    let mut misses = 0;
+    let mut worst = None::<Miss>;
     for (offset, (expected, found)) in numbers(expected)?.zip(numbers(found)?).enumerate() {
         let Some(excess) = excess(expected, found, tolerances) else { continue };
         misses += 1;
@@ -26,7 +27,8 @@ pub fn difference(expected: TensorView, found: TensorView, tolerances: Tolerance
             worst = Some(Miss { offset, expected, found, excess });
         }
     }
-    let (count, shape) = (expected.element_count(), expected.shape());
+    let count = expected.element_count();
+    let shape = expected.shape();
     Ok(worst.map(|Miss { offset, expected, found, .. }| {
         let index = index_at(offset, shape);
         format!(
@@ -37,7 +39,8 @@ pub fn difference(expected: TensorView, found: TensorView, tolerances: Tolerance
 
 /// By how much the difference passes what is allowed, if it does.
 fn excess(expected: Number, found: Number, tolerances: Tolerances) -> Option<f64> {
-    let (wanted, got) = (expected.to_f64(), found.to_f64());
+    let wanted = expected.to_f64();
+    let got = found.to_f64();
     // No tolerance bridges these: a NaN matches a NaN, and an infinity the one of its sign.
     if !wanted.is_finite() || !got.is_finite() {
         let same = wanted == got || wanted.is_nan() && got.is_nan();
@@ -54,7 +57,8 @@ fn excess(expected: Number, found: Number, tolerances: Tolerances) -> Option<f64
 fn index_at(mut offset: usize, shape: &[usize]) -> Vec<usize> {
     let mut index = vec![0; shape.len()];
     for (coordinate, size) in index.iter_mut().zip(shape).rev() {
-        (*coordinate, offset) = (offset % size, offset / size);
+        *coordinate = offset % size;
+        offset /= size;
     }
     index
 }

@@ -5,16 +5,19 @@ use std::fmt;
 use anyhow::{Result, bail};
 use dlr::{DType, Element, TensorView, bf16, f16};
 
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
+/// One element.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub enum Number {
     /// Also a bool. An `f64` would merge 64-bit integers that differ.
     Integer(i128),
     /// Kept apart from `Double` so that it prints without the digits that widening adds.
     Single(f32),
+    /// A `float64`.
     Double(f64),
 }
 
 impl Number {
+    /// Rounds an integer of more than 53 bits.
     pub fn to_f64(self) -> f64 {
         match self {
             Self::Integer(value) => value as f64,
@@ -35,7 +38,7 @@ impl fmt::Display for Number {
     }
 }
 
-pub type Numbers<'a> = Box<dyn Iterator<Item = Number> + 'a>;
+type Numbers<'a> = Box<dyn Iterator<Item = Number> + 'a>;
 
 /// The elements in row-major order.
 pub fn numbers(tensor: TensorView<'_>) -> Result<Numbers<'_>> {

@@ -9,7 +9,8 @@ use bytesize::ByteSize;
 
 /// The UTF-8 text of a file or a pipe, without its byte order mark.
 pub fn read(path: &Path, limit: ByteSize) -> Result<String> {
-    let (name, mut bytes) = (path.display(), Vec::new());
+    let name = path.display();
+    let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(limit.as_u64() + 1).read_to_end(&mut bytes))
         .with_context(|| format!("cannot read {name}"))?;

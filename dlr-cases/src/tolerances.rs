@@ -14,7 +14,7 @@ const DEFAULT: Tolerance = Tolerance(1e-4);
 const FILE_SIZE: ByteSize = ByteSize::kib(64);
 
 /// Finite, and not negative.
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(try_from = "f64")]
 pub struct Tolerance(f64);
 
@@ -37,20 +37,22 @@ impl FromStr for Tolerance {
     }
 }
 
-#[derive(Clone, Copy, Default, Deserialize)]
+/// One that is not stated is 1e-4.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "an object with \"rtol\" and \"atol\"")]
 pub struct Tolerances {
+    /// As a fraction of the expected value.
     pub rtol: Option<Tolerance>,
+    /// Whatever the expected value is.
     pub atol: Option<Tolerance>,
 }
 
 impl Tolerances {
-    pub fn of_case(folder: &Path) -> Result<Self> {
-        let path = folder.join("tolerances.json");
-        if path.symlink_metadata().is_err() {
-            return Ok(Self::default());
-        }
-        serde_json::from_str(&text_file::read(&path, FILE_SIZE)?).with_context(|| path.display().to_string())
+    /// Allows no difference.
+    pub const EXACT: Self = Self { rtol: Some(Tolerance(0.0)), atol: Some(Tolerance(0.0)) };
+
+    pub(crate) fn read(path: &Path) -> Result<Self> {
+        serde_json::from_str(&text_file::read(path, FILE_SIZE)?).with_context(|| path.display().to_string())
     }
 
     /// Each of the two falls back by itself.
@@ -59,7 +61,7 @@ impl Tolerances {
     }
 
     /// The difference that is allowed, as in `numpy.isclose`.
-    pub fn around(self, expected: f64) -> f64 {
+    pub(crate) fn around(self, expected: f64) -> f64 {
         self.atol.unwrap_or(DEFAULT).0 + self.rtol.unwrap_or(DEFAULT).0 * expected.abs()
     }
 }
