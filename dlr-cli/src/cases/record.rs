@@ -1,11 +1,15 @@
 //! Saving a run as a case, whole or not at all.
 
 use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use dlr::{Outputs, Tensor, TensorView};
 use dlr_cases::{Role, cases_folder, npy};
+
+use crate::console;
 
 /// Accepts only a name that `dlr test` will find again.
 pub fn parse_case_name(name: &str) -> Result<String, &'static str> {
@@ -44,12 +48,13 @@ impl Recording {
     fn stage_and_rename(&self, inputs: &[Tensor], outputs: Outputs) -> Result<()> {
         fs::create_dir_all(&self.cases)?;
         let mut staging = tempfile::Builder::new().prefix(".recording-").tempdir_in(&self.cases)?;
-        let (new, old) = (staging.path().join("new"), staging.path().join("old"));
+        let new = staging.path().join("new");
+        let old = staging.path().join("old");
         fs::create_dir(&new)?;
         write_tensors(&new, Role::Input, inputs.iter().map(Tensor::view))?;
         write_tensors(&new, Role::Output, outputs.iter())?;
         if self.replaces {
-            copy_other_files(&self.folder, &new)?;
+            keep_other_files(&self.folder, &new)?;
             fs::rename(&self.folder, &old)?;
         }
         // This fails, as it should, if another process has recorded the case in the meantime.
@@ -58,7 +63,12 @@ impl Recording {
             staging.disable_cleanup(true);
             return renamed.with_context(|| format!("the previous case is now in {}", old.display()));
         }
-        Ok(renamed?)
+        renamed?;
+        // A sub-folder that is read-only cannot be emptied.
+        if let Err(error) = staging.close() {
+            console::report("warning", format_args!("cannot remove the previous case: {error}"));
+        }
+        Ok(())
     }
 }
 
@@ -72,13 +82,39 @@ fn write_tensors<'a>(folder: &Path, role: Role, tensors: impl Iterator<Item = Te
     Ok(())
 }
 
-/// Tolerances and notes are the user's own work, which a new recording keeps.
-fn copy_other_files(from: &Path, to: &Path) -> Result<()> {
-    for entry in fs::read_dir(from)? {
+/// Tolerances, notes and photos are the user's own work, which a new recording keeps.
+fn keep_other_files(from: &Path, to: &Path) -> Result<()> {
+    let is_shared = from.is_symlink();
+    let from = from.canonicalize()?;
+    for entry in fs::read_dir(&from)? {
         let name = entry?.file_name();
         if ![Role::Input, Role::Output].iter().any(|role| role.owns(&name.to_string_lossy())) {
-            fs::copy(from.join(&name), to.join(&name)).with_context(|| format!("cannot keep {name:?}"))?;
+            duplicate(&from.join(&name), &to.join(&name), is_shared)
+                .with_context(|| format!("cannot keep {name:?}"))?;
         }
     }
     Ok(())
+}
+
+/// Leaves the original in place, since the recording may yet fail, and never follows a link.
+/// A shared original lies elsewhere and outlives the recording; any other is about to be replaced.
+fn duplicate(from: &Path, to: &Path, is_shared: bool) -> io::Result<()> {
+    let metadata = from.symlink_metadata()?;
+    if metadata.is_dir() {
+        fs::create_dir(to)?;
+        for entry in fs::read_dir(from)? {
+            let name = entry?.file_name();
+            duplicate(&from.join(&name), &to.join(&name), is_shared)?;
+        }
+        fs::set_permissions(to, metadata.permissions())
+    } else if metadata.is_symlink() {
+        let target = fs::read_link(from)?;
+        symlink(if is_shared { from.with_file_name(target) } else { target }, to)
+    } else if !metadata.is_file() {
+        fs::hard_link(from, to)
+    } else if !is_shared && fs::hard_link(from, to).is_ok() {
+        Ok(())
+    } else {
+        fs::copy(from, to).map(drop)
+    }
 }

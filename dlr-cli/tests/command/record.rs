@@ -1,4 +1,9 @@
-use crate::support::{Scratch, floats};
+use std::fs;
+use std::os::unix::fs::{FileTypeExt, symlink};
+use std::path::Path;
+use std::process::Command;
+
+use crate::support::{Scratch, finish, floats};
 
 const RECORD: &str = "run dynamic_add -i a=x.npy -i b=x.npy --record";
 
@@ -42,15 +47,62 @@ fn only_force_replaces_a_case_and_it_keeps_the_tolerances() {
 }
 
 #[test]
+fn force_keeps_folders_links_and_pipes_as_they_are() {
+    let scratch = model_without_cases();
+    scratch.dlr_with(RECORD, &["c"]).succeeds();
+    let case = scratch.path("dynamic_add/cases/c");
+    scratch.write(case.join("photos/day/input_0.npy"), "mine");
+    scratch.write("dynamic_add/shared.json", r#"{"atol": 1}"#);
+    fs::create_dir(case.join("empty")).unwrap();
+    let links = [("tolerances.json", "../../shared.json"), ("dangling", "gone"), ("photos/loop", "..")];
+    for (name, target) in links {
+        symlink(target, case.join(name)).unwrap();
+    }
+    finish(Command::new("mkfifo").arg(case.join("pipe"))).succeeds();
+    scratch.write("x.npy", floats("(1,)", &[5.0]));
+
+    scratch.dlr_with(RECORD, &["c", "--force"]).succeeds();
+    assert_eq!(scratch.read_npy::<f32>("dynamic_add/cases/c/output_0.npy").1, [10.0]);
+    assert_eq!(scratch.read(case.join("photos/day/input_0.npy")), b"mine");
+    assert!(case.join("empty").is_dir());
+    for (name, target) in links {
+        assert_eq!(fs::read_link(case.join(name)).unwrap(), Path::new(target));
+    }
+    assert!(case.join("pipe").metadata().unwrap().file_type().is_fifo());
+    assert_eq!(scratch.names_in("dynamic_add/cases"), ["c"]);
+    scratch.dlr("test dynamic_add").succeeds();
+}
+
+#[test]
+fn force_gives_a_linked_case_a_folder_of_its_own() {
+    let scratch = model_without_cases();
+    scratch.dlr_with(RECORD, &["c"]).succeeds();
+    let link = scratch.path("dynamic_add/cases/c");
+    fs::rename(&link, scratch.path("shared")).unwrap();
+    symlink("../../shared", &link).unwrap();
+    scratch.write("loose.json", r#"{"atol": 1}"#);
+    symlink("../loose.json", scratch.path("shared/tolerances.json")).unwrap();
+    scratch.write("x.npy", floats("(1,)", &[5.0]));
+
+    scratch.dlr_with(RECORD, &["c", "--force"]).succeeds();
+    assert_eq!(scratch.read_npy::<f32>("dynamic_add/cases/c/output_0.npy").1, [10.0]);
+    assert_eq!(scratch.read(link.join("tolerances.json")), scratch.read("loose.json"));
+    assert_eq!(scratch.read_npy::<f32>("shared/output_0.npy").1, [2.0, 4.0]);
+}
+
+#[test]
 fn a_failure_leaves_the_old_case_and_nothing_else() {
     let scratch = model_without_cases();
     scratch.dlr_with(RECORD, &["c"]).succeeds();
     scratch.write("three.npy", floats("(3,)", &[0.0; 3]));
     scratch.dlr("run dynamic_add -i a=x.npy -i b=three.npy --record c --force").fails(&[]);
     scratch.dlr("run dynamic_add -i a=x.npy -i b=three.npy --record d").fails(&[]);
-    // This one fails only when the new files have been written.
-    scratch.write("dynamic_add/cases/c/notes/photo.txt", "mine");
-    scratch.dlr("run dynamic_add -i a=three.npy -i b=three.npy --record c --force").fails(&["notes"]);
+    // This one fails only while the new files are being written, as on a full disk.
+    scratch.write("large.npy", floats("(1000000,)", &vec![0.0; 1_000_000]));
+    let line = "trap '' XFSZ; ulimit -f 2048; exec \"$0\" run dynamic_add -i a=large.npy -i b=large.npy --record c --force";
+    let mut shell = Command::new("sh");
+    finish(shell.args(["-c", line, env!("CARGO_BIN_EXE_dlr")]).current_dir(scratch.path(".")))
+        .fails(&["cannot record", "input_0.npy"]);
 
     assert_eq!(scratch.names_in("dynamic_add/cases"), ["c"]);
     assert_eq!(scratch.read_npy::<f32>("dynamic_add/cases/c/output_0.npy").1, [2.0, 4.0]);
