@@ -1,6 +1,6 @@
 //! Files of benchmark results, one JSON object a line.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -46,15 +46,48 @@ impl fmt::Display for Origin {
     }
 }
 
+/// What the lines of one model hold in one field, each list in the order of the lines.
+#[derive(Default)]
+pub struct Column {
+    pub samples: Vec<Sample>,
+    pub nulls: Vec<Rc<Origin>>,
+    /// The first line with anything else, and what kind of value that is.
+    stray: Option<(Rc<Origin>, &'static str)>,
+}
+
+impl Column {
+    fn add(&mut self, value: &Value, origin: Rc<Origin>) {
+        if let Some(value) = value.as_f64() {
+            return self.samples.push(Sample { value, origin });
+        }
+        let kind = match value {
+            Value::Null => return self.nulls.push(origin),
+            Value::Bool(_) => "a bool",
+            Value::Array(_) => "a list",
+            Value::Object(_) => "an object",
+            _ => "a string",
+        };
+        self.stray.get_or_insert((origin, kind));
+    }
+
+    /// Refuses a value that is neither a number nor `null`.
+    pub fn require_numbers(&self, metric: &Metric) -> Result<()> {
+        match &self.stray {
+            Some((origin, kind)) => {
+                bail!("{origin}: expected a number for {metric}, as on other lines, found {kind}")
+            }
+            None => Ok(()),
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Results {
-    numbers: BTreeMap<Metric, Vec<Sample>>,
-    /// Where each field first holds a string.
-    texts: BTreeMap<Metric, Rc<Origin>>,
-    /// Where each field first holds `null`.
-    nulls: BTreeMap<Metric, Rc<Origin>>,
-    /// Where each model first appears.
-    models: BTreeMap<Rc<str>, Rc<Origin>>,
+    columns: BTreeMap<Metric, Column>,
+    /// The fields that are a number on some line, of whichever model.
+    numeric_fields: BTreeSet<String>,
+    /// The lines of each model.
+    models: BTreeMap<Rc<str>, Vec<Rc<Origin>>>,
 }
 
 impl Results {
@@ -77,33 +110,45 @@ impl Results {
         Ok(results)
     }
 
-    pub fn metrics(&self) -> impl Iterator<Item = (&Metric, &[Sample])> {
-        self.numbers.iter().map(|(metric, samples)| (metric, samples.as_slice()))
+    /// Every field of every model, but those that are never a number, such as `runtime`.
+    pub fn metrics(&self) -> impl Iterator<Item = (&Metric, &Column)> {
+        self.columns.iter().filter(|(metric, _)| self.numeric_fields.contains(&metric.field))
     }
 
-    pub fn samples(&self, metric: &Metric) -> Option<&[Sample]> {
-        self.numbers.get(metric).map(Vec::as_slice)
+    pub fn column(&self, metric: &Metric) -> Option<&Column> {
+        self.columns.get(metric)
     }
 
-    /// A line on which the metric is quoted, and so would escape every rule.
-    pub fn text_in_place_of(&self, metric: &Metric) -> Option<&Origin> {
-        self.texts.get(metric).map(Rc::as_ref)
+    /// Refuses a line of the metric's model that has no number or `null` for it, and so would escape a rule.
+    pub fn require_on_every_line(&self, metric: &Metric) -> Result<()> {
+        let mut present = HashSet::new();
+        if let Some(column) = self.column(metric) {
+            column.require_numbers(metric)?;
+            present.extend(
+                column.samples.iter().map(|sample| &sample.origin).chain(&column.nulls).map(Rc::as_ptr),
+            );
+        }
+        let mut lines = self.models.get(&metric.model).into_iter().flatten();
+        match lines.find(|line| !present.contains(&Rc::as_ptr(line))) {
+            Some(line) => {
+                bail!("{line}: expected a number for {metric}, as on other lines, found no such field")
+            }
+            None => Ok(()),
+        }
     }
 
-    pub fn null_in_place_of(&self, metric: &Metric) -> Option<&Origin> {
-        self.nulls.get(metric).map(Rc::as_ref)
-    }
-
+    /// Each with its first line.
     pub fn models(&self) -> impl Iterator<Item = (&str, &Origin)> {
-        self.models.iter().map(|(model, origin)| (&**model, &**origin))
+        self.models.iter().map(|(model, lines)| (&**model, &*lines[0]))
     }
 
     /// Enough metric names for a message to show their form.
     pub fn some_names(&self) -> String {
         const SHOWN: usize = 10;
-        let shown: Vec<_> =
-            self.numbers.keys().take(SHOWN).map(|metric| format!("{:?}", metric.to_string())).collect();
-        match self.numbers.len() {
+        let names =
+            || self.metrics().filter(|(_, column)| !column.samples.is_empty()).map(|(metric, _)| metric);
+        let shown: Vec<_> = names().take(SHOWN).map(|metric| format!("{:?}", metric.to_string())).collect();
+        match names().count() {
             0 => "none".into(),
             1..=SHOWN => shown.join(", "),
             count => format!("{} and {} more", shown.join(", "), count - SHOWN),
@@ -129,17 +174,13 @@ impl Results {
             origin.host = host;
         }
         let origin = Rc::new(origin);
-        self.models.entry(Rc::clone(&model)).or_insert_with(|| Rc::clone(&origin));
+        self.models.entry(Rc::clone(&model)).or_default().push(Rc::clone(&origin));
         for (field, value) in fields {
-            let metric = Metric { model: Rc::clone(&model), field };
-            let origin = Rc::clone(&origin);
-            if let Some(value) = value.as_f64() {
-                self.numbers.entry(metric).or_default().push(Sample { value, origin });
-            } else if value.is_string() {
-                self.texts.entry(metric).or_insert(origin);
-            } else if value.is_null() {
-                self.nulls.entry(metric).or_insert(origin);
+            if value.is_number() && !self.numeric_fields.contains(&field) {
+                self.numeric_fields.insert(field.clone());
             }
+            let metric = Metric { model: Rc::clone(&model), field };
+            self.columns.entry(metric).or_default().add(&value, Rc::clone(&origin));
         }
         Ok(())
     }

@@ -5,9 +5,10 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use dlr_cases::text_file;
-use regex::Regex;
 use serde::Deserialize;
 
+use super::expansion;
+use super::patterns::{Budget, Patterns};
 use super::unique_map::UniqueMap;
 
 const FILE_SIZE: ByteSize = ByteSize::kib(64);
@@ -20,7 +21,7 @@ pub struct Rule {
     pub min: Option<f64>,
     pub max: Option<f64>,
     pub max_change: Option<f64>,
-    patterns: Vec<Regex>,
+    pub patterns: Patterns,
 }
 
 impl Rule {
@@ -29,17 +30,15 @@ impl Rule {
         let file = path.display();
         let brackets = text.matches(['[', '{']).count();
         ensure!(brackets <= BRACKETS, "{file} opens {brackets} brackets, past the limit of {BRACKETS}");
+        expansion::require_small(&text).with_context(|| file.to_string())?;
         let RulesFile { rules: UniqueMap(rules) } =
             yaml_serde::from_str(&text).with_context(|| file.to_string())?;
         ensure!(!rules.is_empty(), "{file}: expected at least one rule under `rules`, found none");
+        let mut budget = Budget::default();
         let check = |(name, rule): (String, WrittenRule)| {
-            rule.check(&name).with_context(|| format!("{file}: rule {name:?}"))
+            rule.check(&name, &mut budget).with_context(|| format!("{file}: rule {name:?}"))
         };
         rules.into_iter().map(check).collect()
-    }
-
-    pub fn matches(&self, metric: &str) -> bool {
-        self.patterns.iter().any(|pattern| pattern.is_match(metric))
     }
 }
 
@@ -54,7 +53,7 @@ struct RulesFile {
 #[serde(deny_unknown_fields, expecting = "a rule with `category`, `metrics` and a criterion")]
 struct WrittenRule {
     category: Option<String>,
-    metrics: Option<Patterns>,
+    metrics: Option<Expressions>,
     #[serde(default, deserialize_with = "number")]
     min: Option<f64>,
     #[serde(default, deserialize_with = "number")]
@@ -70,13 +69,13 @@ fn number<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<f6
 
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "expected a regular expression or a list of them in `metrics`")]
-enum Patterns {
+enum Expressions {
     One(String),
     Many(Vec<String>),
 }
 
 impl WrittenRule {
-    fn check(self, name: &str) -> Result<Rule> {
+    fn check(self, name: &str, budget: &mut Budget) -> Result<Rule> {
         let Self { category, metrics, min, max, max_change } = self;
         let category =
             category.filter(|category| !category.trim().is_empty()).context("it has no `category`")?;
@@ -90,21 +89,14 @@ impl WrittenRule {
         if let Some(fraction) = max_change {
             ensure!(fraction >= 0.0, "expected a `max_change` of 0 or more, found {fraction}");
         }
-        if let (Some(min), Some(max)) = (min, max) {
+        if let Some((min, max)) = min.zip(max) {
             ensure!(min <= max, "no value can pass: `min` is {min} and `max` is {max}");
         }
-        let patterns = match metrics.context("it has no `metrics`")? {
-            Patterns::One(pattern) => vec![pattern],
-            Patterns::Many(patterns) => patterns,
+        let expressions = match metrics.context("it has no `metrics`")? {
+            Expressions::One(expression) => vec![expression],
+            Expressions::Many(expressions) => expressions,
         };
-        let patterns = patterns.iter().map(|pattern| whole_name_regex(pattern)).collect::<Result<_>>()?;
+        let patterns = budget.compile(&expressions)?;
         Ok(Rule { name: name.to_owned(), category, min, max, max_change, patterns })
     }
-}
-
-fn whole_name_regex(pattern: &str) -> Result<Regex> {
-    // Alone first, or `a)|(b` would break out of the group.
-    Regex::new(pattern)
-        .and_then(|_| Regex::new(&format!("^(?:{pattern})$")))
-        .with_context(|| format!("bad expression {pattern:?}"))
 }

@@ -1,4 +1,6 @@
-use crate::support::{Finished, Scratch, assert_has, rows};
+use std::process::Command;
+
+use crate::support::{Finished, Scratch, assert_has, finish, rows};
 
 /// A line of results for each host, with its `ssd/median_us`.
 fn latencies(hosts: &[(&str, f64)]) -> String {
@@ -166,9 +168,105 @@ fn a_bad_line_is_named_with_its_file() {
         let results = latencies(&[("a", 1.0)]) + "\n" + line;
         check(&results, &rule("max: 5"), None).fails(&["fleet.jsonl: line 3", words]);
     }
-    let quoted = latencies(&[("a", 1.0)]) + r#"{"model": "ssd", "median_us": "9"}"#;
-    check(&quoted, &rule("max: 5"), None).fails(&["fleet.jsonl:2", "found a string"]);
     check("\n", &rule("max: 5"), None).fails(&["fleet.jsonl", "found none"]);
+}
+
+#[test]
+fn a_line_without_a_number_for_a_judged_metric_is_named() {
+    let good = latencies(&[("a", 1.0)]);
+    for (field, found) in [
+        (r#""median_us": "9""#, "a string"),
+        (r#""median_us": [99]"#, "a list"),
+        (r#""median_us": {"mean": 99}"#, "an object"),
+        (r#""median_us": true"#, "a bool"),
+        (r#""median": 99"#, "no such field"),
+    ] {
+        let bad = format!("{{\"model\": \"ssd\", {field}}}\n");
+        let fails = |results: String, baseline: Option<&str>, line: &str| {
+            check(&results, &rule("max: 5"), baseline).fails(&[line, "ssd/median_us", found]);
+        };
+        fails(good.clone() + &bad + &good, None, "fleet.jsonl:2");
+        fails(bad.clone() + &good, None, "fleet.jsonl:1");
+        // Only the baseline shows that it should be a number.
+        fails(bad.clone() + r#"{"model": "ssd_2", "p99_us": 1}"#, Some(&good), "fleet.jsonl:1");
+    }
+    let other_model = good.clone() + r#"{"model": "ssd_2", "median_us": [99], "p99_us": 1}"#;
+    check(&other_model, &rule("max: 5"), None).fails(&["fleet.jsonl:2", "ssd_2/median_us", "a list"]);
+    let baseline = good.clone() + r#"{"model": "ssd", "median_us": [99]}"#;
+    check(&good, &rule("max_change: 1"), Some(&baseline)).fails(&["old.jsonl:2", "ssd/median_us", "a list"]);
+}
+
+#[test]
+fn lines_may_differ_in_what_no_rule_judges() {
+    let results = r#"{"model": "ssd", "median_us": 1, "note_us": "text", "load_ms": 5, "tags": 1}
+        {"model": "ssd", "median_us": 2, "tags": ["new"]}
+        {"model": "ssd_2", "p99_us": 3}"#;
+    let baseline = r#"{"model": "ssd_retired", "median_us": 1}"#;
+    assert_eq!(check(results, &rule("max: 5"), Some(baseline)).succeeds(), "3 checks passed\n");
+}
+
+/// Judges one line with 300 MB of address space.
+fn check_in_little_memory(rules: &str) -> Finished {
+    let scratch = Scratch::new();
+    scratch.write("fleet.jsonl", latencies(&[("a", 1.0)]));
+    scratch.write("rules.yaml", rules);
+    let line = "ulimit -v 292000; exec \"$0\" check fleet.jsonl --rules rules.yaml";
+    finish(Command::new("sh").args(["-c", line, env!("CARGO_BIN_EXE_dlr")]).current_dir(scratch.path(".")))
+}
+
+/// That many rules, each with the expression that many times beside one that matches.
+fn repeating(expression: &str, rules: usize, times: usize) -> String {
+    let list = format!("'{expression}', ").repeat(times);
+    let rule = |number| format!("  r{number}: {{category: c, max: 5, metrics: [{list}'.*']}}\n");
+    format!("rules:\n{}", (0..rules).map(rule).collect::<String>())
+}
+
+#[test]
+fn the_expressions_of_a_file_share_their_limits() {
+    for (expression, rules, times, limit) in [
+        (r"\w{200}", 1, 60, "16.0 MiB"),
+        (r"\w{200}", 60, 1, "16.0 MiB"),
+        ("a{1000}{1000}{1000}", 1, 1, "16.0 MiB"),
+        ("(?:[a-z]?){100000}", 1, 1, "50000 branches"),
+        (&r"\w".repeat(30_000), 1, 1, "5000 character classes"),
+        (&format!("(?i){}", r"\p{Any}".repeat(101)), 1, 1, "5000 character classes"),
+    ] {
+        check_in_little_memory(&repeating(expression, rules, times)).fails(&[
+            "rules.yaml",
+            "rule \"r",
+            limit,
+        ]);
+    }
+    assert_eq!(check_in_little_memory(&repeating(r"\w{200}", 1, 1)).succeeds(), "1 check passed\n");
+    assert_eq!(
+        check_in_little_memory(&repeating(r"ssd\d*/\w+_us", 400, 1)).succeeds(),
+        "400 checks passed\n"
+    );
+}
+
+#[test]
+fn aliases_work_but_cannot_blow_a_file_up() {
+    let with_aliases = |text: &str, count: usize| {
+        let list = "*long, ".repeat(count);
+        let rule = |number| format!("  r{number}: *rule\n");
+        let others: String = (1..count).map(rule).collect();
+        format!("rules:\n  r0: &rule {{category: &long '{text}', max: 5, metrics: [{list}'.*']}}\n{others}")
+    };
+    assert_eq!(check_in_little_memory(&with_aliases("speed", 3)).succeeds(), "3 checks passed\n");
+    check_in_little_memory(&with_aliases(&"a".repeat(30_000), 1000)).fails(&[
+        "rules.yaml",
+        "aliases",
+        "512.0 KiB",
+    ]);
+}
+
+#[test]
+fn expressions_know_unicode_and_flags() {
+    let results = r#"{"model": "Détecteur", "median_us": 1}"#;
+    for expression in [r"\w+/\w+", r"(?i)DÉTECTEUR/.*", r"\p{Lu}.*\b", "^D.*s$"] {
+        let rules = rule("max: 5").replace("ssd.*/.*_us", expression);
+        assert_eq!(check(results, &rules, None).succeeds(), "1 check passed\n", "{expression}");
+    }
 }
 
 #[test]
