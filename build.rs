@@ -1,4 +1,4 @@
-//! Turns each folder of `models/fixtures` into a model in `OUT_DIR`, by linking its kernels.
+//! Turns each folder of `models/fixtures` and `tests/released/models` into a model in `OUT_DIR`, by linking its kernels.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -7,27 +7,34 @@ use std::{env, fs, io};
 use anyhow::{Context, Result, ensure};
 use flate2::read::GzDecoder;
 
-const FIXTURES: &str = "models/fixtures";
-
 fn main() -> Result<()> {
-    println!("cargo::rerun-if-changed={FIXTURES}");
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let architecture = env::var("CARGO_CFG_TARGET_ARCH")?;
     let compiler = cc::Build::new().try_get_compiler().context("the fixtures need a C compiler")?;
     println!("cargo::rustc-env=DLR_TEST_CC={}", compiler.path().display());
 
-    let models = out.join("fixtures");
-    if models.exists() {
-        fs::remove_dir_all(&models)?;
+    let link = |sources, name| link_all(sources, &out.join(name), compiler.path(), &architecture);
+    link("models/fixtures", "fixtures")?;
+    if architecture == "x86_64" {
+        link("tests/released/models", "released")?;
     }
-    for entry in fs::read_dir(FIXTURES)? {
+    Ok(())
+}
+
+fn link_all(sources: &str, models: &Path, compiler: &Path, architecture: &str) -> Result<()> {
+    println!("cargo::rerun-if-changed={sources}");
+    let scratch = models.parent().context("OUT_DIR holds the models")?;
+    if models.exists() {
+        fs::remove_dir_all(models)?;
+    }
+    for entry in fs::read_dir(sources)? {
         let entry = entry?;
         if entry.file_type()?.is_dir() {
             let model = models.join(entry.file_name());
             copy_data(&entry.path(), &model)?;
-            let sources = unpack_kernels(&entry.path().join("kernels"), &architecture, &out)?;
-            let mut link = Command::new(compiler.path());
-            link.args(["-shared", "-fPIC", "-O2", "-w", "-o"]).arg(model.join("compiled.so")).args(sources);
+            let kernels = unpack_kernels(&entry.path().join("kernels"), architecture, scratch)?;
+            let mut link = Command::new(compiler);
+            link.args(["-shared", "-fPIC", "-O2", "-w", "-o"]).arg(model.join("compiled.so")).args(kernels);
             let status =
                 link.status().with_context(|| format!("the fixtures need a C compiler: {link:?}"))?;
             ensure!(status.success(), "{link:?} failed");

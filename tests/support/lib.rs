@@ -7,7 +7,9 @@ mod models;
 mod process;
 
 pub use cases::{Case, cases, check_cases};
-pub use models::{built, copy_of, fixture, fixture_names, fixtures, link_c, repository, with_layout};
+pub use models::{
+    built, copy_of, fixture, fixture_names, fixtures, link_c, released, repository, with_layout,
+};
 pub use process::{in_own_process, process_status};
 
 /// The error of `result`, which must be of that kind and mention each of `words`.

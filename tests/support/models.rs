@@ -32,6 +32,11 @@ pub fn fixture_names() -> Vec<String> {
     names
 }
 
+/// A model of `tests/released/models`, which `build.rs` links only for x86-64.
+pub fn released(name: &str) -> PathBuf {
+    Path::new(concat!(env!("OUT_DIR"), "/released")).join(name)
+}
+
 /// A folder from the models tool, which downloads and compiles it on first use.
 pub fn built(name: &str) -> PathBuf {
     let mut tool = Command::new("python3");

@@ -8,6 +8,8 @@ mod loading;
 mod npy;
 mod profile;
 mod record;
+#[cfg(target_arch = "x86_64")]
+mod released;
 mod run;
 mod shell;
 #[path = "../support/mod.rs"]
