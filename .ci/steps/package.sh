@@ -6,13 +6,20 @@ outside=$(mktemp -d)
 trap 'rm -rf "$outside"' EXIT
 export CARGO_TARGET_DIR=$checkout/target/downstream CARGO_PROFILE_DEV_DEBUG=false
 
-cargo package --allow-dirty --package dlr-sys --package dlr --package dlr-cli
-for crate in dlr-sys dlr dlr-cli; do
+# Cargo's own verification unpacks each crate into its registry cache, where an earlier copy of the
+# same version would be used instead. The builds below verify them from a new folder.
+crates=(dlr-sys dlr dlr-cases dlr-cli)
+rm -rf "$CARGO_TARGET_DIR/package"
+cargo package --allow-dirty --no-verify "${crates[@]/#/--package=}"
+for crate in "${crates[@]}"; do
   mkdir "$outside/$crate"
-  tar -xzf "$CARGO_TARGET_DIR"/package/$crate-[0-9]*.crate -C "$outside/$crate" --strip-components=1
+  tar -xzmf "$CARGO_TARGET_DIR"/package/"$crate"-[0-9]*.crate -C "$outside/$crate" --strip-components=1
   test -s "$outside/$crate/LICENSE" -a -s "$outside/$crate/README.md"
 done
-from_packages=(--config "patch.crates-io.dlr.path='$outside/dlr'" --config "patch.crates-io.dlr-sys.path='$outside/dlr-sys'")
+packaged() {
+  for crate; do echo "--config=patch.crates-io.$crate.path='$outside/$crate'"; done
+}
+mapfile -t library < <(packaged dlr-sys dlr)
 
 run_app() {
   local app
@@ -23,8 +30,8 @@ run_app() {
   shift
   (cd "$app" && cargo run "$@" -- "$model")
 }
-run_app '{ version = "*", default-features = false }' "${from_packages[@]}"
+run_app '{ version = "*", default-features = false }' "${library[@]}"
 PATH=$OLDEST_TOOLCHAIN/bin:$PATH CARGO_TARGET_DIR=$checkout/target/cross run_app "{ git = 'file://$checkout' }"
 
-cargo install --debug --path "$outside/dlr-cli" --root "$outside/installed" "${from_packages[@]}"
+cargo install --debug --path "$outside/dlr-cli" --root "$outside/installed" "${library[@]}" "$(packaged dlr-cases)"
 "$outside/installed/bin/dlr" test "$model"
