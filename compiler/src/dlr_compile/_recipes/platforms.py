@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from dlr_compile._codegen import core as cores
 from dlr_compile._errors import CompileError
 from dlr_compile._prerequisites import find_c_compiler
 
@@ -16,6 +17,7 @@ class Platform:
     triple: str
     options: str  # the rest of TVM's target string
     c_compiler: str
+    core: cores.Core
 
     @property
     def target(self) -> str:
@@ -33,10 +35,17 @@ class Platform:
             raise CompileError(f"{self.c_compiler} could not link {library.name}:\n{result.stderr}")
 
 
-X86_64 = Platform("x86-64", "x86_64", "x86_64-linux-gnu", "-mcpu=x86-64", "cc")
-X86_64_V3 = Platform("x86-64-v3", "x86_64", "x86_64-linux-gnu", "-mcpu=x86-64-v3", "cc")
+X86_64 = Platform("x86-64", "x86_64", "x86_64-linux-gnu", "-mcpu=x86-64", "cc", cores.X86_64)
+X86_64_V3 = Platform(
+    "x86-64-v3", "x86_64", "x86_64-linux-gnu", "-mcpu=x86-64-v3", "cc", cores.X86_64_V3
+)
 AARCH64 = Platform(
-    "aarch64", "aarch64", "aarch64-linux-gnu", "-mattr=+neon", "aarch64-linux-gnu-gcc"
+    "aarch64",
+    "aarch64",
+    "aarch64-linux-gnu",
+    "-mattr=+neon",
+    "aarch64-linux-gnu-gcc",
+    cores.AARCH64,
 )
 ARMV7 = Platform(
     "armv7",
@@ -45,5 +54,6 @@ ARMV7 = Platform(
     "armv7-unknown-linux-gnueabihf",
     "-mattr=+neon -mfloat-abi=hard",
     "arm-linux-gnueabihf-gcc",
+    cores.ARMV7,
 )
 PLATFORMS = {platform.name: platform for platform in (X86_64, X86_64_V3, AARCH64, ARMV7)}

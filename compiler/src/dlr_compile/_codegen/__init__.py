@@ -1,0 +1,1 @@
+"""Writes LLVM IR from Python, and turns it into machine code."""

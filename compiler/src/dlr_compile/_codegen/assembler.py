@@ -1,0 +1,37 @@
+"""Optimises LLVM modules and assembles them into one object file.
+
+It also runs as a program, on a JSON list of the arguments, so it imports nothing of the package.
+"""
+
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import llvmlite.binding as llvm
+
+
+def assemble(triple: str, cpu: str, features: str, modules: Sequence[str], target: str) -> None:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    machine = llvm.Target.from_triple(triple).create_target_machine(
+        cpu, features, opt=2, reloc="pic", codemodel="small"
+    )
+    header = f'target datalayout = "{machine.target_data}"\ntarget triple = "{triple}"\n'
+    support = Path(__file__).with_name("support.ll").read_text()
+    support = support.replace("SIZE_TYPE", "i32" if triple.startswith("armv7") else "i64")
+    context = llvm.create_context()
+    whole = llvm.parse_assembly(header + support, context)
+    for module in modules:
+        whole.link_in(llvm.parse_assembly(header + module, context))
+    whole.verify()
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    options.loop_vectorization = True
+    options.slp_vectorization = True
+    passes = llvm.create_pass_builder(machine, options)
+    passes.getModulePassManager().run(whole, passes)
+    Path(target).write_bytes(machine.emit_object(whole))
+
+
+if __name__ == "__main__":
+    assemble(*json.loads(Path(sys.argv[1]).read_text()))

@@ -1,0 +1,153 @@
+"""Wraps the function that computes one task in TVM's calling convention.
+
+The entry checks its arguments and starts the threads. Each thread takes a run of tasks, and has
+scratch memory of its own.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from dlr_compile._codegen.function import Function
+from dlr_compile._codegen.pointer import Pointer
+from dlr_compile._codegen.scalar import Scalar
+from dlr_compile._dtypes import dlpack_type
+from dlr_compile._sizes.functions import at_least
+from dlr_compile._sizes.polynomial import Size, Source, symbols_in
+
+NAME_PLACEHOLDER = "KERNEL_NAME"
+
+# Below this many vector operations, waking another thread costs more than it saves.
+PARALLEL_WORK = 8_000
+# The first word of a thread's scratch holds the last task that it ran; no task follows this one.
+NO_TASK = -2
+
+_GROUP = "{ptr, i32}"
+_CPU = "i32 1, i32 0"
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    dtype: str
+    elements: Size
+    # If it is set, the task gets the tensor's shape instead of its elements.
+    rank: int | None = None
+
+
+@dataclass(frozen=True)
+class Tasks:
+    count: Size
+    # In vector operations, for all the tasks together.
+    work: Size
+    scratch_bytes: Size
+
+
+def wrap(
+    task: Function, inputs: Sequence[Parameter], outputs: Sequence[Parameter], tasks: Tasks
+) -> tuple[str, list[Source]]:
+    """A module, and the vectors of symbols that its entry takes between inputs and outputs."""
+    counts = [parameter.elements for parameter in (*inputs, *outputs)]
+    symbols = symbols_in(tasks.count, tasks.work, tasks.scratch_bytes, *counts)
+    sources = list(dict.fromkeys([*task.sources, *(symbol.source for symbol in symbols)]))
+    vectors = [Parameter(f"%sizes{i}", "int64", source.count) for i, source in enumerate(sources)]
+    parameters = [*inputs, *vectors, *outputs]
+    pointers = ", ".join(f"ptr noalias {p.name}" for p in parameters)
+    share = _share(parameters, sources, tasks)
+    entry = _entry(parameters, sources, tasks)
+    name = f"@{NAME_PLACEHOLDER}"
+    module = [
+        task.definition(f"internal i32 {name}.task(i64 %task, {pointers}, ptr noalias %scratch)"),
+        share.definition(f"internal i32 {name}.share(i32 %id, ptr %group, ptr %closure) noinline"),
+        entry.definition(f"i32 {name}(ptr %values, ptr %codes, i32 %count, ptr, ptr, ptr)"),
+        *sorted(task.declarations | share.declarations | entry.declarations),
+    ]
+    return "\n".join(module), sources
+
+
+def _callback(code: Function, name: str, result: str, arguments: str) -> str:
+    """The runtime fills these slots. A library has only those that its kernels use."""
+    code.declarations.add(f"@__{name} = weak global ptr null")
+    return code.let(f"call {result} {code.let(f'load ptr, ptr @__{name}')}({arguments})")
+
+
+def _slot(code: Function, index: int) -> str:
+    return code.let(f"getelementptr ptr, ptr %closure, i64 {index}")
+
+
+def _share(parameters: Sequence[Parameter], sources: list[Source], tasks: Tasks) -> Function:
+    code = Function()
+    code.sources = sources
+    with code.in_prologue():
+        for index, parameter in enumerate(parameters):
+            code.do(f"{parameter.name} = load ptr, ptr {_slot(code, index)}")
+    field = code.let(f"getelementptr {_GROUP}, ptr %group, i32 0, i32 1")
+    threads = Pointer(code, field, "int32").get().cast("int64").as_natural()
+    thread = Scalar(code, "%id", "int32").cast("int64").as_natural()
+    count = code.scalar(tasks.count).as_natural()
+    first = thread * count // threads
+    stop = (thread + 1) * count // threads
+    status = code.variable(0, "int32")
+    with code.when(first < stop):
+        scratch = _allocate(code, tasks.scratch_bytes) if tasks.scratch_bytes != 0 else "null"
+        pointers = ", ".join(f"ptr {parameter.name}" for parameter in parameters)
+        task = code.variable(first)
+        with code.while_true(lambda: (task.get() < stop) & status.get().equals(0)):
+            call = f"call i32 @{NAME_PLACEHOLDER}.task(i64 {task.get()}, {pointers}, ptr {scratch})"
+            status.set(Scalar(code, code.let(call), "int32"))
+            task.set(task.get() + 1)
+        if tasks.scratch_bytes != 0:
+            _callback(code, "TVMBackendFreeWorkspace", "i32", f"{_CPU}, ptr {scratch}")
+    _return(code, status.get().name)
+    return code
+
+
+def _allocate(code: Function, size: Size) -> str:
+    arguments = f"{_CPU}, i64 {code.scalar(size)}, i32 2, i32 32"
+    scratch = _callback(code, "TVMBackendAllocWorkspace", "ptr", arguments)
+    with code.when(Scalar(code, code.let(f"icmp eq ptr {scratch}, null"), "bool")):
+        _return(code, "-1")  # the runtime knows why
+    Pointer(code, scratch, "int64").set(NO_TASK)
+    return scratch
+
+
+def _return(code: Function, status: str) -> None:
+    code.do(f"ret i32 {status}\n{code.fresh_name()}:")
+
+
+def _entry(parameters: Sequence[Parameter], sources: list[Source], tasks: Tasks) -> Function:
+    code = Function()
+    code.sources = sources
+    vectors = [parameter for parameter in parameters if parameter.name.startswith("%sizes")]
+    with code.in_prologue():
+        code.do(f"%closure = alloca ptr, i32 {len(parameters)}\n%group = alloca {_GROUP}")
+        count = Scalar(code, "%count", "int32")
+        problem = f"expected {len(parameters)} arguments, found {{}}"
+        code.check(count.equals(len(parameters)), problem, count)
+        for vector in vectors:
+            slot = _take(code, parameters.index(vector), vector)
+            code.do(f"{vector.name} = load ptr, ptr {slot}")
+    for index, parameter in enumerate(parameters):
+        if parameter not in vectors:
+            _take(code, index, parameter)
+    share = f"@{NAME_PLACEHOLDER}.share"
+    is_parallel = at_least(tasks.count, 2) * at_least(tasks.work, PARALLEL_WORK)
+    if is_parallel != 0:
+        with code.when(code.scalar(is_parallel, "bool")):
+            arguments = f"ptr {share}, ptr %closure, i32 0"
+            _return(code, _callback(code, "TVMBackendParallelLaunch", "i32", arguments))
+    code.do(f"store {_GROUP} {{ptr null, i32 1}}, ptr %group")
+    _return(code, code.let(f"call i32 {share}(i32 0, ptr %group, ptr %closure)"))
+    return code
+
+
+def _take(code: Function, index: int, parameter: Parameter) -> str:
+    """Checks one argument, and gives its slot in the closure."""
+    type_code, bits = dlpack_type(parameter.dtype)
+    expected = parameter.elements if parameter.rank is None else -1 - parameter.rank
+    slot = _slot(code, index)
+    numbers = [index, type_code | bits << 8 | 1 << 16, code.scalar(expected)]
+    arguments = [("ptr", "%values"), ("ptr", "%codes"), *(("i64", n) for n in numbers)]
+    fits = Scalar(code, code.call("i1", "dlr.argument", *arguments, ("ptr", slot)), "bool")
+    with code.when(~fits):
+        _return(code, "-1")
+    return slot

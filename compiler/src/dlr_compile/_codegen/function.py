@@ -1,0 +1,161 @@
+"""Variables, loops, branches and failures of one LLVM function, which returns 0 or -1."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from hashlib import sha256
+
+from dlr_compile._codegen.listing import Listing
+from dlr_compile._codegen.pointer import Pointer, memory_type
+from dlr_compile._codegen.scalar import Index, Operand, Scalar, scalar
+
+# The values that one message can show.
+MESSAGE_VALUES = 6
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A stack slot, which LLVM turns into a register."""
+
+    slot: Pointer
+    dtype: str
+
+    def get(self) -> Scalar:
+        return Scalar(self.slot.code, self.slot.get().name, self.dtype)
+
+    def set(self, value: Operand) -> None:
+        self.slot.set(value)
+
+
+class Function(Listing):
+    def __init__(self, unrolled_by_hand: bool = False) -> None:
+        """Where a kernel unrolls and vectorises by hand, more of either only spills registers."""
+        super().__init__()
+        # The node that failures are blamed on.
+        self.origin = ""
+        self._loop_hints = ", !0, !1" * unrolled_by_hand
+        self._loops: list[str] = []
+
+    def scalar(self, value: Operand, dtype: str = "int64") -> Scalar:
+        return scalar(self, value, dtype)
+
+    def stack(self, dtype: str, count: int = 1) -> Pointer:
+        """A few uninitialised elements."""
+        with self.in_prologue():
+            return Pointer(self, self.let(f"alloca {memory_type(dtype)}, i32 {count}"), dtype)
+
+    def variable(self, initial: Operand, dtype: str | None = None) -> Variable:
+        """Without `dtype`, it has that of `initial`, or is an int64."""
+        dtype = dtype or (initial.dtype if isinstance(initial, Scalar) else "int64")
+        # A sum of 16-bit floats is rounded once, at the end.
+        variable = Variable(self.stack("float32" if dtype.endswith("float16") else dtype), dtype)
+        variable.set(initial)
+        return variable
+
+    def _branch(self, condition: Scalar) -> str:
+        """Continue in the block where `condition` holds; return the other block's label."""
+        taken = self.fresh_name()
+        skipped = self.fresh_name()
+        self.do(f"br i1 {condition}, label %{taken}, label %{skipped}\n{taken}:")
+        return skipped
+
+    @contextmanager
+    def when(self, condition: Scalar) -> Iterator[None]:
+        after = self._branch(condition)
+        yield
+        self.do(f"br label %{after}\n{after}:")
+
+    def only_if(self, condition: Scalar, value: Callable[[], Scalar], otherwise: Operand) -> Scalar:
+        """Like `choose`, but `value` is computed only if it is wanted, so it may load."""
+        before = self.fresh_name()
+        self.do(f"br label %{before}\n{before}:")
+        after = self._branch(condition)
+        result = value()
+        end = self.fresh_name()
+        self.do(f"br label %{end}\n{end}:\nbr label %{after}\n{after}:")
+        incoming = f"[{result}, %{end}], [{result.like(otherwise)}, %{before}]"
+        return Scalar(self, self.let(f"phi {result.kind} {incoming}"), result.dtype)
+
+    @contextmanager
+    def while_true(self, condition: Callable[[], Scalar]) -> Iterator[None]:
+        head = self.fresh_name()
+        self.do(f"br label %{head}\n{head}:")
+        after = self._branch(condition())
+        yield
+        hints = ""
+        if self._loop_hints:
+            loop = f"!{len(self._loops) + 2}"
+            self._loops.append(f"{loop} = distinct !{{{loop}{self._loop_hints}}}")
+            hints = f", !llvm.loop {loop}"
+        self.do(f"br label %{head}{hints}\n{after}:")
+
+    @contextmanager
+    def loop(self, start: Index, stop: Index, step: int = 1) -> Iterator[Scalar]:
+        """Counts upward."""
+        first = self.scalar(start)
+        if isinstance(start, int) and isinstance(stop, int) and start < stop <= start + step:
+            yield first
+            return
+        counter = self.variable(first)
+        with self.while_true(lambda: counter.get() < stop):
+            index = counter.get().as_natural() if first.is_natural else counter.get()
+            yield index
+            counter.set(index + step)
+
+    @contextmanager
+    def loops(self, extents: Sequence[Index]) -> Iterator[tuple[Scalar, ...]]:
+        """Every index of that shape, in row-major order."""
+        with ExitStack() as stack:
+            yield tuple(stack.enter_context(self.loop(0, extent)) for extent in extents)
+
+    def fold(
+        self, extents: Sequence[Index], initial: Scalar, step: Callable[..., Scalar]
+    ) -> Scalar:
+        """`step(total, *index)` gives the next total."""
+        total = self.variable(initial)
+        with self.loops(extents) as index:
+            total.set(step(total.get(), *index))
+        return total.get()
+
+    def sum(self, extents: Sequence[Index], dtype: str, term: Callable[..., Scalar]) -> Scalar:
+        """Of `term(*index)`, in an order that is fixed but that LLVM chooses, to vectorise it."""
+
+        def add(total: Scalar, *index: Scalar) -> Scalar:
+            return total.instruction("fadd reassoc" if total.is_float else "add", term(*index))
+
+        return self.fold(extents, self.scalar(0, dtype), add)
+
+    def check(self, condition: Scalar, problem: str, *values: Index) -> None:
+        """Fail unless `condition` holds. Each `{}` in `problem` stands for one integer."""
+        pieces = problem.split("{}")
+        assert len(pieces) == len(values) + 1
+        parts: list[str | Index] = [f"{self.origin}: " * bool(self.origin), pieces[0]]
+        for value, piece in zip(values, pieces[1:], strict=True):
+            parts += [value, piece]
+        self.fail_unless(condition, parts)
+
+    def fail_unless(self, condition: Scalar, message: Sequence[str | Index]) -> None:
+        """The text in `message` is never interpreted, so it may hold a name from a model."""
+        after = self._branch(~condition)
+        values = [self.scalar(part) for part in message if not isinstance(part, str)]
+        assert len(values) <= MESSAGE_VALUES
+        text = "".join(p.replace("%", "%%") if isinstance(p, str) else "%lld" for p in message)
+        numbers = [("i64", value) for value in [*values, *[0] * MESSAGE_VALUES][:MESSAGE_VALUES]]
+        self.call("void", "dlr.fail", ("ptr", self._text(text)), *numbers)
+        self.do(f"ret i32 -1\n{after}:")
+
+    def _text(self, text: str) -> str:
+        encoded = text.encode("ascii", "backslashreplace").replace(b"\0", b" ") + b"\0"
+        name = f"@text.{sha256(encoded).hexdigest()[:16]}"
+        spelt = "".join(f"\\{byte:02X}" for byte in encoded)
+        self.declarations.add(f'{name} = private constant [{len(encoded)} x i8] c"{spelt}"')
+        return name
+
+    def definition(self, header: str) -> str:
+        """The function, without its `declarations`."""
+        hints = [
+            '!0 = !{!"llvm.loop.unroll.disable"}',
+            '!1 = !{!"llvm.loop.vectorize.enable", i1 false}',
+        ]
+        body = [*self.prologue, *self.lines, "ret i32 0", "}"]
+        return "\n".join([f"define {header} {{", *body, *(self._loops and hints), *self._loops])

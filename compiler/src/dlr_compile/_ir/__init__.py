@@ -1,0 +1,1 @@
+"""The compiler's own graph: a few kinds of node, on tensors whose shapes are expressions."""

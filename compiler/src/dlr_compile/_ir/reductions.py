@@ -1,0 +1,92 @@
+"""Reductions, and the products of matrices."""
+
+import functools
+from collections.abc import Iterable
+
+import numpy as np
+
+from dlr_compile._codegen.elements import Elements, Indices
+from dlr_compile._codegen.function import Function
+from dlr_compile._codegen.scalar import Scalar
+from dlr_compile._dtypes import limits
+from dlr_compile._ir.compute import compute
+from dlr_compile._ir.functions import FUNCTIONS
+from dlr_compile._ir.graph import InvalidError
+from dlr_compile._ir.layout import axis_of, broadcast_to, reshape, squeeze, unsqueeze
+from dlr_compile._ir.requirements import broadcast_shapes, require_equal
+from dlr_compile._ir.tensor import Tensor, from_known
+from dlr_compile._sizes.polynomial import product
+
+
+def reduce(function: str, x: Tensor, axes: Iterable[int], keep: bool = True) -> Tensor:
+    """Combines with "add", "multiply", "maximum" or "minimum". Reduced axes stay, as 1, if `keep`."""
+    reduced = sorted({axis_of(axis, x.rank) for axis in axes})
+    result = _reduce(function, x, reduced)
+    return result if keep else squeeze(result, *reduced)
+
+
+def mean(x: Tensor, axes: Iterable[int], keep: bool = True) -> Tensor:
+    reduced = {axis_of(axis, x.rank) for axis in axes}
+    # The count, or the sum, may be more than a 16-bit float holds.
+    wide = x.cast("float32") if x.dtype.endswith("float16") else x
+    total = reduce("add", wide, reduced, keep)
+    return (total / product(x.shape[axis] for axis in reduced)).cast(x.dtype)
+
+
+def _reduce(function: str, x: Tensor, axes: list[int]) -> Tensor:
+    extents = [x.shape[axis] for axis in axes]
+    if all(extent == 1 for extent in extents):
+        return x
+    lowest, highest = limits(x.dtype)
+    neutral = {"add": 0, "multiply": 1, "maximum": lowest, "minimum": highest}[function]
+    combine = FUNCTIONS[function]
+    if x.known is not None and x.known.size and not x.is_constant and combine.on_sizes:
+        fold = np.frompyfunc(combine.on_sizes, 2, 1)
+        folded = functools.reduce(
+            lambda a, axis: fold.reduce(a, axis, keepdims=True), axes, x.known
+        )
+        return from_known(folded, x.dtype)
+
+    def body(code: Function, index: Indices, x: Elements) -> Scalar:
+        def element(*inner: Scalar) -> Scalar:
+            moving = dict(zip(axes, inner, strict=True))
+            return x[[moving.get(axis, position) for axis, position in enumerate(index)]]
+
+        if function == "add":
+            return code.sum(extents, x.dtype, element)
+        start = code.scalar(neutral, x.dtype)
+        return code.fold(extents, start, lambda total, *at: combine.in_kernel(total, element(*at)))
+
+    shape = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
+    attributes = {"function": function, "axes": tuple(axes)}
+    return compute("reduce", shape, x.dtype, [x], body, product(extents), True, **attributes)
+
+
+def matmul(a: Tensor, b: Tensor) -> Tensor:
+    """By numpy's rules. The node's operands have one batch shape, or the second is one matrix."""
+    if a.dtype != b.dtype or 0 in (a.rank, b.rank):
+        raise InvalidError(f"cannot multiply {a} by {b}")
+    if a.dtype.endswith("float16"):
+        return matmul(a.cast("float32"), b.cast("float32")).cast(a.dtype)
+    if b.rank == 1:
+        return squeeze(matmul(a, unsqueeze(b, 1)), -1)
+    if a.rank == 1:
+        return squeeze(matmul(unsqueeze(a, 0), b), -2)
+    depth = require_equal(b.shape[-2], a.shape[-1], "the last axis of the left matrix")
+    batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    rows = a.shape[-2]
+    columns = b.shape[-1]
+    left = broadcast_to(reshape(a, [*a.shape[:-1], depth]), [*batch, rows, depth])
+    if all(size == 1 for size in b.shape[:-2]):
+        right = reshape(b, [depth, columns])
+    else:
+        right = broadcast_to(reshape(b, [*b.shape[:-2], depth, columns]), [*batch, depth, columns])
+
+    def body(code: Function, index: Indices, left: Elements, right: Elements) -> Scalar:
+        *outer, row, column = index
+        shared = outer[: len(right.shape) - 2]
+        return code.sum(
+            [depth], left.dtype, lambda k: left[[*outer, row, k]] * right[[*shared, k, column]]
+        )
+
+    return compute("matmul", [*batch, rows, columns], a.dtype, [left, right], body, depth)

@@ -1,0 +1,80 @@
+"""New symbols: for the open dimensions of a tensor, and for sizes that come from data."""
+
+from collections.abc import Sequence
+
+from dlr_compile._ir.graph import UnsupportedError, add_node, current_block
+from dlr_compile._ir.layout import reshape
+from dlr_compile._ir.requirements import require, require_at_least
+from dlr_compile._ir.tensor import Tensor, as_sizes
+from dlr_compile._sizes.functions import at_least
+from dlr_compile._sizes.polynomial import Size, Source, Symbol, of_atom
+
+# No tensor has a longer axis. A number from data is cut to it, so that sums of such cannot wrap.
+FARTHEST = 2**40
+
+
+def read_sizes(x: Tensor) -> tuple[Size, ...]:
+    """The elements of an integer tensor, in row-major order. They may be negative."""
+    if x.known is not None:
+        return as_sizes(list(x.known.flat))
+    if not isinstance(count := x.size, int):
+        raise UnsupportedError(
+            f"it reads {count} sizes, so the rank of its result would depend on the input"
+        )
+    if count == 0:
+        return ()
+    vector = (
+        reshape(x.cast("int64"), [count]).apply("maximum", -FARTHEST).apply("minimum", FARTHEST)
+    )
+    source = Source(count, current_block())
+    add_node("define", [vector], [], source=source)
+    names = (f"size{source.serial}.{index}" for index in range(count))
+    return tuple(of_atom(Symbol(n, source, i, -FARTHEST, FARTHEST)) for i, n in enumerate(names))
+
+
+def read_shape(x: Tensor, what: str = "a dimension") -> tuple[Size, ...]:
+    """As `read_sizes`, where none may be negative."""
+    shape = read_sizes(x)
+    for size in shape:
+        require_at_least(size, 0, what)
+    return shape
+
+
+def read_count(x: Tensor, most: Size) -> Size:
+    """The one element of `x`, which a kernel has counted."""
+    (count,) = read_shape(x, "a count")
+    require(at_least(most, count), "expected a count of at most {}, found {}", most, count)
+    return count
+
+
+def measured(
+    forms: Sequence[tuple[str, Sequence[Size | str]]], highest: int = FARTHEST
+) -> tuple[list[Tensor], Source, list[tuple[int, int]]]:
+    """Tensors of these types and shapes, with a new symbol for each dimension that is a name.
+
+    Once they have values, `measure` must come before any other use.
+    """
+    places = [
+        (number, axis)
+        for number, (_, shape) in enumerate(forms)
+        for axis, size in enumerate(shape)
+        if isinstance(size, str)
+    ]
+    source = Source(len(places), current_block())
+    indexes = {place: index for index, place in enumerate(places)}
+
+    def size_at(number: int, axis: int, size: Size | str) -> Size:
+        if isinstance(size, str):
+            return of_atom(Symbol(size, source, indexes[number, axis], 0, highest))
+        return size
+
+    tensors = [
+        Tensor(dtype, tuple(size_at(number, axis, size) for axis, size in enumerate(shape)))
+        for number, (dtype, shape) in enumerate(forms)
+    ]
+    return tensors, source, places
+
+
+def measure(tensors: Sequence[Tensor], source: Source, places: Sequence[tuple[int, int]]) -> None:
+    if places:
+        add_node("measure", tensors, [], source=source, places=places)

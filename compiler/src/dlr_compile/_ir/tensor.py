@@ -1,0 +1,183 @@
+"""Tensors, and elementwise arithmetic on them. What is known now is computed now."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from dlr_compile import _dtypes as dtypes
+from dlr_compile._ir.functions import BITWISE, FUNCTIONS
+from dlr_compile._ir.graph import InvalidError, UnsupportedError, Value, add_node
+from dlr_compile._ir.requirements import broadcast_shapes, require
+from dlr_compile._sizes import functions as sizes
+from dlr_compile._sizes.polynomial import Expression, Size, is_fixed
+
+# A tensor of sizes is a shape, or little more.
+MOST_SIZES = 256
+# A constant may grow to this many elements by folding. A larger one is computed by each run.
+LARGEST_FOLDED = 1 << 18
+
+
+class Tensor(Value):
+    """Operators broadcast. A number or a size takes the type of the tensor beside it."""
+
+    __array_priority__ = 2
+
+    def __add__(self, other: Operand) -> Tensor:
+        return elementwise("add", self, other)
+
+    def __radd__(self, other: Operand) -> Tensor:
+        return elementwise("add", other, self)
+
+    def __sub__(self, other: Operand) -> Tensor:
+        return elementwise("subtract", self, other)
+
+    def __rsub__(self, other: Operand) -> Tensor:
+        return elementwise("subtract", other, self)
+
+    def __mul__(self, other: Operand) -> Tensor:
+        return elementwise("multiply", self, other)
+
+    def __rmul__(self, other: Operand) -> Tensor:
+        return elementwise("multiply", other, self)
+
+    def __truediv__(self, other: Operand) -> Tensor:
+        return elementwise("divide", self, other)
+
+    def __rtruediv__(self, other: Operand) -> Tensor:
+        return elementwise("divide", other, self)
+
+    def __neg__(self) -> Tensor:
+        return elementwise("negative", self)
+
+    def __lt__(self, other: Operand) -> Tensor:
+        return elementwise("less", self, other)
+
+    def __le__(self, other: Operand) -> Tensor:
+        return elementwise("less_equal", self, other)
+
+    def __gt__(self, other: Operand) -> Tensor:
+        return elementwise("less", other, self)
+
+    def __ge__(self, other: Operand) -> Tensor:
+        return elementwise("less_equal", other, self)
+
+    def __and__(self, other: Operand) -> Tensor:
+        return elementwise("and", self, other)
+
+    def __or__(self, other: Operand) -> Tensor:
+        return elementwise("or", self, other)
+
+    def __invert__(self) -> Tensor:
+        return elementwise("not", self)
+
+    def apply(self, function: str, *others: Operand) -> Tensor:
+        """One of `FUNCTIONS`."""
+        return elementwise(function, self, *others)
+
+    def cast(self, dtype: str) -> Tensor:
+        if dtype == self.dtype:
+            return self
+        if self.known is not None and self.is_constant:
+            with np.errstate(all="ignore"):
+                return constant(self.known.astype(dtypes.numpy_dtype(dtype)))
+        if self.known is not None and dtype in ("int32", "int64", "bool"):
+            return from_known(_map_sizes(lambda size: _cast_size(size, dtype), self.known), dtype)
+        return result_of("elementwise", [self], dtype, self.shape, function="cast")
+
+
+Operand = Tensor | Expression | float
+
+
+def result_of(
+    kind: str, inputs: Sequence[Value], dtype: str, shape: Sequence[Size], /, **attributes: object
+) -> Tensor:
+    """Adds a node with one output."""
+    for used in (dtype, *(value.dtype for value in inputs)):
+        if used not in dtypes.ALL:
+            raise UnsupportedError(f"dlr has no tensors of {used}; export the model without them")
+    result = Tensor(dtype, as_sizes(shape))
+    add_node(kind, inputs, [result], **attributes)
+    return result
+
+
+def as_sizes(values: Sequence[Any]) -> tuple[Size, ...]:
+    return tuple(value if isinstance(value, Expression) else int(value) for value in values)
+
+
+def constant(array: ArrayLike, dtype: str | None = None) -> Tensor:
+    with np.errstate(over="ignore"):
+        known = np.asarray(array, dtype and dtypes.numpy_dtype(dtype))
+    return Tensor("string" if known.dtype == object else known.dtype.name, known.shape, known)
+
+
+def from_known(array: ArrayLike, dtype: str) -> Tensor:
+    """From the result of a numpy function on the `known` arrays of tensors."""
+    known = np.asarray(array)
+    if known.dtype != object or is_fixed(*known.flat):
+        return constant(known, dtype)
+    return Tensor(dtype, known.shape, _map_sizes(lambda size: size, known))
+
+
+def of_sizes(values: Sequence[Size] | Size) -> Tensor:
+    """An int64 vector, or a scalar."""
+    return from_known(np.array(values, object), "int64")
+
+
+def as_tensor(value: Operand, dtype: str) -> Tensor:
+    if isinstance(value, Tensor):
+        return value
+    return of_sizes(value).cast(dtype) if isinstance(value, Expression) else constant(value, dtype)
+
+
+def where(condition: Tensor, if_set: Operand, if_clear: Operand) -> Tensor:
+    return elementwise("where", condition, if_set, if_clear)
+
+
+def elementwise(function: str, *operands: Operand) -> Tensor:
+    definition = FUNCTIONS[function]
+    typed = [x for x in operands[function == "where" :] if isinstance(x, Tensor)]
+    dtype = typed[0].dtype
+    if any(tensor.dtype != dtype for tensor in typed):
+        raise InvalidError(f"expected operands of one type, found {typed}")
+    tensors = [as_tensor(operand, dtype) for operand in operands]
+    shape = broadcast_shapes(*(tensor.shape for tensor in tensors))
+    result_type = "bool" if definition.gives_bool else dtype
+    folded = _folded(function, tensors, dtype)
+    if folded is not None:
+        return from_known(folded, result_type)
+    return result_of("elementwise", tensors, result_type, shape, function=function)
+
+
+def _folded(function: str, tensors: Sequence[Tensor], dtype: str) -> NDArray[Any] | None:
+    definition = FUNCTIONS[function]
+    arrays = [tensor.known for tensor in tensors if tensor.known is not None]
+    if len(arrays) < len(tensors):
+        return None
+    count = np.broadcast(*arrays).size
+    if count > max(LARGEST_FOLDED, *(array.size for array in arrays)):
+        return None
+    if definition.on_arrays and all(tensor.is_constant for tensor in tensors):
+        with np.errstate(all="ignore"):
+            folded = definition.on_arrays(*arrays)
+        return None if folded is None else np.asarray(folded)
+    holds_sizes = dtype == "bool" or (dtype in ("int32", "int64") and function not in BITWISE)
+    if definition.on_sizes and holds_sizes and count <= MOST_SIZES:
+        return _map_sizes(definition.on_sizes, *arrays)
+    return None
+
+
+def _map_sizes(function: Any, *arrays: NDArray[Any]) -> NDArray[Any]:  # noqa: ANN401
+    mapped = np.frompyfunc(lambda *values: function(*as_sizes(values)), len(arrays), 1)
+    return np.asarray(mapped(*(array.astype(object) for array in arrays)), object)
+
+
+def _cast_size(size: Size, dtype: str) -> Size:
+    if dtype == "bool":
+        return 1 - sizes.equal(size, 0)
+    if dtype == "int32":
+        require(sizes.at_least(2**31 - 1, size), "the size {} does not fit int32", size)
+    return size

@@ -1,0 +1,1 @@
+"""From the graph to a plan: buffers, and the kernels that fill them."""

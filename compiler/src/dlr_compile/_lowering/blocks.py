@@ -1,0 +1,167 @@
+"""One pass over a block, which applies the rules and gives every other node a generic kernel."""
+
+from collections import ChainMap
+from collections.abc import Mapping, MutableMapping, Sequence
+
+import numpy as np
+
+from dlr_compile._ir.graph import Block, Node, Value
+from dlr_compile._lowering import plan
+from dlr_compile._lowering.context import Context, Replacement, Rule
+from dlr_compile._lowering.copies import as_buffer, concatenated, copied, reshaped
+from dlr_compile._lowering.dataflow import Dataflow
+from dlr_compile._lowering.generic import GenericKernel, is_cheap, reads_once
+from dlr_compile._lowering.kernel import Kernel
+from dlr_compile._lowering.plan import Buffer, Routine
+from dlr_compile._lowering.sizing import with_sizing
+from dlr_compile._lowering.view import View
+
+# Bounds the size of a generic kernel, and the depth of the recursion that writes it.
+MOST_INLINED = 24
+
+# For each kind of node, the rules to try in turn.
+Rules = Mapping[str, Sequence[Rule]]
+
+
+def lower(main: Block, rules: Rules) -> Routine:
+    return _Lowering(main, rules, {}).run(is_main=True)
+
+
+class _Lowering:
+    def __init__(self, block: Block, rules: Rules, outer: MutableMapping[Value, View]) -> None:
+        self._block = block
+        self._rules = rules
+        self._flow = Dataflow(block)
+        self._context = Context(self._flow, set(), self._view)
+        self._views = ChainMap({}, outer)
+        # The values that their one user will compute for itself, and how many nodes that takes.
+        self._deferred: dict[Value, Node] = {}
+        self._depths: dict[Value, int] = {}
+        # The steps that must run, though no result depends on them.
+        self._roots: list[plan.Step] = []
+
+    def run(self, is_main: bool = False) -> Routine:
+        start = plan.next_serial()
+        parameters = [Buffer(value.dtype, value.shape) for value in self._block.parameters]
+        self._bind(self._block.parameters, parameters)
+        pending: dict[Node, Replacement] = {}
+        for node in self._flow.nodes:
+            if node not in self._context.claimed:
+                matches = (rule(self._context, node) for rule in self._rules.get(node.kind, ()))
+                replacement = next(filter(None, matches), None)
+                if replacement is None:
+                    self._lower(node)
+                else:
+                    self._context.claimed.update(replacement.nodes)
+                    pending[replacement.nodes[-1]] = replacement
+            if node in pending:
+                self._views.update(zip(node.outputs, pending.pop(node).build(), strict=True))
+        results = self._results(is_main)
+        steps = plan.needed_steps([*self._roots, *(result.step for result in results)], start)
+        return Routine(parameters, with_sizing(steps), results)
+
+    def _results(self, is_main: bool) -> list[Buffer]:
+        results: list[Buffer] = []
+        taken: set[Buffer] = set()
+        for view in map(self._view, self._block.results):
+            # Runtimes differ on an output that is an input, a weight or another output.
+            is_shared = is_main and (view.base.step is None or view.base in taken)
+            taken.add(view.base)
+            results.append(as_buffer(copied(view) if is_shared else view))
+        return results
+
+    def _bind(self, values: Sequence[Value], buffers: Sequence[Buffer]) -> None:
+        self._views.update(zip(values, map(View.whole, buffers), strict=True))
+
+    def _view(self, value: Value) -> View:
+        if value not in self._views:
+            if value in self._deferred:
+                self._generic(self._deferred.pop(value))
+            else:
+                assert value.known is not None
+                self._views[value] = (
+                    View.of_array(value.known) if value.is_constant else _of_sizes(value)
+                )
+        return self._views[value]
+
+    def _generic(self, node: Node) -> None:
+        views = GenericKernel(self._view, self._deferred).build(node)
+        self._views.update(zip(node.outputs, views, strict=True))
+
+    def _lower(self, node: Node) -> None:
+        attributes = node.attributes
+        match node.kind:
+            case "reshape" | "transpose" | "slice" | "broadcast" | "concatenate":
+                self._views[node.outputs[0]] = self._moved(node)
+            case "require":
+                self._roots.append(plan.Require([], [], attributes["requirement"], node.origin))
+            case "define" | "measure":
+                views = [self._view(value) for value in node.inputs]
+                vector = views[0] if node.kind == "define" else _measured(node, views)
+                self._roots.append(plan.Define([as_buffer(vector)], [], attributes["source"]))
+            case "if":
+                self._control(plan.Branch, node, 1, attributes["then"], attributes["otherwise"])
+            case "loop":
+                self._control(plan.Repeat, node, len(node.outputs), attributes["body"])
+            case _ if self._can_defer(node):
+                self._deferred[node.outputs[0]] = node
+            case _:
+                self._generic(node)
+
+    def _moved(self, node: Node) -> View:
+        attributes = node.attributes
+        shape = node.outputs[0].shape
+        views = [self._view(value) for value in node.inputs]
+        match node.kind:
+            case "reshape":
+                return reshaped(views[0], shape)
+            case "transpose":
+                return views[0].transposed(attributes["order"])
+            case "slice":
+                axis = attributes["axis"]
+                return views[0].sliced(axis, attributes["start"], shape[axis], attributes["step"])
+            case "broadcast":
+                return views[0].broadcast(shape)
+        return concatenated(views, attributes["axis"], shape)
+
+    def _can_defer(self, node: Node) -> bool:
+        result = node.outputs[0]
+        user = self._flow.only_user(result)
+        if not is_cheap(node) or user is None or not reads_once(user, result):
+            return False
+        inlined = (self._depths[value] for value in set(node.inputs) if value in self._deferred)
+        self._depths[result] = 1 + sum(inlined)
+        return self._depths[result] <= MOST_INLINED
+
+    def _control(self, kind: type[plan.Control], node: Node, operands: int, *blocks: Block) -> None:
+        views = [self._view(value) for value in node.inputs]
+        inputs = [as_buffer(view) for view in views[:operands]]
+        routines = [_Lowering(block, self._rules, self._views).run() for block in blocks]
+        outputs = [Buffer(value.dtype, value.shape) for value in node.outputs]
+        kind(inputs, outputs, routines)
+        self._bind(node.outputs, outputs)
+
+
+def _of_sizes(value: Value) -> View:
+    kernel = Kernel()
+    target = kernel.write(value.shape, value.dtype)
+    for position, size in enumerate(np.asarray(value.known).flat):
+        (target + position).set(size)
+    return kernel.finish("shape", 1, 0)[0]
+
+
+def _measured(node: Node, views: Sequence[View]) -> View:
+    """The open dimensions. The others are checked, for a runtime that has not read the metadata."""
+    kernel = Kernel()
+    places = {place: index for index, place in enumerate(node.attributes["places"])}
+    target = kernel.write((len(places),), "int64")
+    for number, view in enumerate(views):
+        shape = kernel.read_shape(view.base)
+        for axis, size in enumerate(view.shape):
+            found = (shape + axis).get()
+            if (number, axis) in places:
+                (target + places[number, axis]).set(found)
+            elif isinstance(size, int):
+                problem = f"expected axis {axis} of input {number} to be {size}, found {{}}"
+                kernel.check(found.equals(size), problem, found)
+    return kernel.finish("measure", 1, 0)[0]

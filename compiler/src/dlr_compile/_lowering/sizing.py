@@ -1,0 +1,99 @@
+"""The kernels that do a run's shape arithmetic: one wherever new symbols become known.
+
+Each checks the requirements that it can decide, and then works out the size of every buffer that
+it can. So nothing is allocated or computed for inputs that the model does not take.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from dlr_compile._codegen.scalar import Scalar
+from dlr_compile._dtypes import item_bytes
+from dlr_compile._ir.graph import UnsupportedError
+from dlr_compile._lowering.kernel import Kernel
+from dlr_compile._lowering.plan import Alias, Buffer, Call, Define, Require, Step
+from dlr_compile._lowering.view import View
+from dlr_compile._sizes.polynomial import Shape, Size, is_fixed, symbols_in
+
+# More than any address space holds.
+MOST_BYTES = 2**48
+
+
+def with_sizing(steps: Sequence[Step]) -> list[Step]:
+    """`steps`, with kernels in the place of the requirements."""
+    defined_at = {step.source: n for n, step in enumerate(steps) if isinstance(step, Define)}
+    requirements: dict[int, list[Require]] = defaultdict(list)
+    buffers: dict[int, list[Buffer]] = defaultdict(list)
+
+    def known_after(*sizes: Size) -> int:
+        return max((defined_at.get(symbol.source, -1) for symbol in symbols_in(*sizes)), default=-1)
+
+    for step in steps:
+        if isinstance(step, Require):
+            shown = (part for part in step.requirement.problem if not isinstance(part, str))
+            requirements[known_after(step.requirement.condition, *shown)].append(step)
+        for buffer in _allocated_by(step):
+            if not is_fixed(*buffer.shape):
+                buffers[known_after(*buffer.shape)].append(buffer)
+            elif buffer.bytes > MOST_BYTES:
+                raise UnsupportedError(
+                    f"a tensor of {buffer.dtype}{list(buffer.shape)} fits no memory"
+                )
+
+    sized: list[Step] = []
+    for position in range(-1, len(steps)):
+        if position >= 0 and not isinstance(steps[position], Require):
+            sized.append(steps[position])
+        if requirements[position] or buffers[position]:
+            sized.append(_sizing_call(requirements[position], buffers[position]))
+    return sized
+
+
+def _allocated_by(step: Step) -> list[Buffer]:
+    if isinstance(step, Call):
+        return step.outputs[step.updates :]
+    return step.outputs if isinstance(step, Alias) else []
+
+
+def _sizing_call(requirements: Sequence[Require], buffers: Sequence[Buffer]) -> Step:
+    kernel = Kernel()
+    checked = set()
+    for step in requirements:
+        if step.requirement.condition not in checked:
+            checked.add(step.requirement.condition)
+            message = [f"{step.origin}: " * bool(step.origin), *step.requirement.problem]
+            kernel.fail_unless(kernel.scalar(step.requirement.condition, "bool"), message)
+    outputs: dict[Shape | Size, int] = {}
+    for buffer in buffers:
+        if buffer.shape not in outputs:
+            outputs[buffer.shape] = len(outputs)
+            target = kernel.write((len(buffer.shape),), "int64")
+            for axis, size in enumerate(buffer.shape):
+                (target + axis).set(size)
+            _check_size(kernel, buffer)
+        if buffer.bytes not in outputs:
+            outputs[buffer.bytes] = len(outputs)
+            kernel.write((), "int64").set(buffer.bytes)
+    if not outputs:
+        kernel.write((), "int64").set(0)
+    views = kernel.finish("sizes", 1, 0)
+    for buffer in buffers:
+        buffer.shape_from = views[outputs[buffer.shape]].base
+        buffer.bytes_from = views[outputs[buffer.bytes]].base
+    return _step_of(views[0])
+
+
+def _check_size(kernel: Kernel, buffer: Buffer) -> None:
+    """In floats, which cannot wrap. An empty axis does not excuse the others."""
+    total: Scalar = kernel.scalar(item_bytes(buffer.dtype), "float64")
+    for size in buffer.shape:
+        total = total * kernel.scalar(size).cast("uint64").maximum(1).cast("float64")
+    shown = " x ".join("{}" for _ in buffer.shape[:6])
+    kernel.check(
+        total <= MOST_BYTES, f"a tensor of {shown} elements fits no memory", *buffer.shape[:6]
+    )
+
+
+def _step_of(view: View) -> Step:
+    assert view.base.step is not None
+    return view.base.step

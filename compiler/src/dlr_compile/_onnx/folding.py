@@ -1,0 +1,64 @@
+"""Computes a node whose inputs are all constants, where its converter could not."""
+
+from collections.abc import Mapping, Sequence
+
+import onnx
+from onnx import helper
+
+from dlr_compile._ir.tensor import LARGEST_FOLDED, Tensor, constant
+from dlr_compile._no_telemetry import import_onnxruntime
+from dlr_compile._operators.call import Item
+
+_RANDOM = ("Bernoulli", "Dropout", "Multinomial")
+_IR_VERSION = 10
+
+
+def is_worth_folding(inputs: Sequence[Item], outputs: Sequence[Item]) -> bool:
+    """Not if the outputs are constants already, or would make the model much larger."""
+    given = sum(int(item.size) for item in inputs if isinstance(item, Tensor))
+    computed = [item.size for item in outputs if isinstance(item, Tensor) and item.known is None]
+    fixed = sum(size for size in computed if isinstance(size, int))
+    return bool(computed) and fixed <= max(LARGEST_FOLDED, 4 * given)
+
+
+def can_fold(node: onnx.NodeProto, inputs: Sequence[Item]) -> bool:
+    is_random = node.op_type in _RANDOM or node.op_type.startswith("Random")
+    has_graph = any(attribute.HasField("g") for attribute in node.attribute)
+    are_constant = all(it is None or (isinstance(it, Tensor) and it.is_constant) for it in inputs)
+    return are_constant and not is_random and not has_graph
+
+
+def fold(
+    node: onnx.NodeProto, inputs: Sequence[Item], opsets: Mapping[str, int]
+) -> list[Item] | None:
+    """By onnxruntime. `None` if that cannot compute the node either."""
+    named = zip(node.input, inputs, strict=True)
+    feeds = {
+        name: it.known for name, it in named if isinstance(it, Tensor) and it.known is not None
+    }
+    declared = [
+        helper.make_tensor_value_info(
+            name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape
+        )
+        for name, array in feeds.items()
+    ]
+    names = [name for name in node.output if name]
+    graph = helper.make_graph(
+        [node], "fold", declared, [*map(helper.make_empty_tensor_value_info, names)]
+    )
+    imports = [helper.make_opsetid(domain, version) for domain, version in opsets.items()]
+    model = helper.make_model(graph, ir_version=_IR_VERSION, opset_imports=imports)
+    onnxruntime = import_onnxruntime()
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    options.intra_op_num_threads = 1
+    try:
+        session = onnxruntime.InferenceSession(
+            model.SerializeToString(), options, ["CPUExecutionProvider"]
+        )
+        results = dict(zip(names, session.run(None, feeds), strict=True))
+    except Exception:  # onnxruntime's errors have no common base
+        return None
+    if not all(hasattr(result, "dtype") for result in results.values()):
+        return None
+    return [constant(results[name]) if name else None for name in node.output]

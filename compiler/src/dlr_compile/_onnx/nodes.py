@@ -1,0 +1,300 @@
+"""Converts the nodes of an ONNX graph one by one, through its subgraphs and functions."""
+
+from __future__ import annotations
+
+import logging
+from collections import ChainMap
+from collections.abc import Iterable, Mapping, MutableMapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from pathlib import Path
+
+import onnx
+from onnx import defs, helper
+
+from dlr_compile._dtypes import numpy_dtype
+from dlr_compile._ir.graph import InvalidError, UnsupportedError, on_behalf_of
+from dlr_compile._ir.symbols import measured
+from dlr_compile._ir.tensor import Tensor
+from dlr_compile._onnx import folding
+from dlr_compile._onnx.attributes import attribute_value, read_tensor, with_arguments
+from dlr_compile._onnx.refusals import Refusal, reason_for
+from dlr_compile._operators.call import Call, Item, Subgraph, dtype_name
+from dlr_compile._operators.table import NEWEST_OPSETS, converters
+
+_LOG = logging.getLogger("dlr_compile")
+_DEEPEST_CALL = 64
+_LONGEST_NAME = 120
+
+
+class _RefusedBeforeError(Exception):
+    """Something that the node depends on, or holds, has been refused."""
+
+
+@dataclass(frozen=True)
+class Scope:
+    values: MutableMapping[str, Item]
+    opsets: Mapping[str, int]
+    # The attributes of the function that the nodes are the body of.
+    arguments: Mapping[str, onnx.AttributeProto] = field(default_factory=dict)
+    # Set inside an operator that ONNX defines by a function, whose nodes the user has never seen.
+    is_hidden: bool = False
+    depth: int = 0
+
+
+def opsets_of(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
+    return {_domain(entry.domain): entry.version for entry in imports}
+
+
+def _domain(name: str) -> str:
+    return "" if name == "ai.onnx" else name
+
+
+@cache
+def _schema(operator: str, opset: int, domain: str) -> defs.OpSchema | None:
+    try:
+        return defs.get_schema(operator, opset, domain)
+    except defs.SchemaError:
+        return None
+
+
+def _name_of(node: onnx.NodeProto) -> str:
+    if node.name or not node.output:
+        return f"node {node.name[:_LONGEST_NAME]!r}"
+    return f"the node that gives {node.output[0][:_LONGEST_NAME]!r}"
+
+
+class NodeConverter:
+    def __init__(self, model: onnx.ModelProto, folder: Path, open_dimensions: list[str]) -> None:
+        self.refusals: list[Refusal] = []
+        self._model = model
+        self._folder = folder
+        self._open_dimensions = open_dimensions
+        self._converters = converters()
+        self._functions = {(it.domain, it.name, it.overload): it for it in model.functions}
+        # The outputs of refused nodes, and all that follows from them.
+        self._doubtful: set[str] = set()
+
+    def graph(self, graph: onnx.GraphProto, scope: Scope) -> list[Item]:
+        """`scope` has the graph's inputs, and gains all its values."""
+        weights = [*((it.name, it) for it in graph.initializer)]
+        for name, weight in [*weights, *((it.values.name, it) for it in graph.sparse_initializer)]:
+            scope.values[name] = read_tensor(weight, self._folder)
+        return self._body(graph.node, [output.name for output in graph.output], scope)
+
+    def _body(
+        self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str], scope: Scope
+    ) -> list[Item]:
+        refused_before = len(self.refusals)
+        for node in _needed_in_order(nodes, outputs):
+            bound = with_arguments(node, scope.arguments)
+            if scope.is_hidden:
+                self._assign(bound, self._node(bound, scope), scope)
+            else:
+                self._visible_node(bound, scope)
+        if scope.depth and (len(self.refusals) > refused_before or self._doubtful & {*outputs}):
+            raise _RefusedBeforeError
+        return [scope.values.get(name) for name in outputs]
+
+    def _visible_node(self, node: onnx.NodeProto, scope: Scope) -> None:
+        is_doubtful = not self._doubtful.isdisjoint(_names_read(node))
+        try:
+            with on_behalf_of(f"{_name_of(node)} ({node.op_type[:_LONGEST_NAME]})"):
+                self._assign(node, self._node(node, scope), scope)
+        except Exception as error:  # whatever a malformed node provokes is reported with its name
+            _LOG.debug("%s was refused", _name_of(node), exc_info=True)
+            is_own = not isinstance(error, _RefusedBeforeError)
+            if is_own and (not is_doubtful or isinstance(error, UnsupportedError)):
+                operator = f"{node.domain}.{node.op_type}" if _domain(node.domain) else node.op_type
+                opset = scope.opsets.get(_domain(node.domain), 0)
+                reason = reason_for(error, self._open_dimensions)
+                self.refusals.append(Refusal(_name_of(node), operator, opset, reason))
+            is_doubtful = True
+            scope.values.update({name: self._stand_in(name) for name in node.output})
+        if is_doubtful:
+            self._doubtful.update(filter(None, node.output))
+
+    @staticmethod
+    def _assign(node: onnx.NodeProto, results: Sequence[Item], scope: Scope) -> None:
+        if any(node.output[len(results) :]):
+            raise UnsupportedError(f"only its first {len(results)} outputs can be computed")
+        scope.values.update(
+            (name, item) for name, item in zip(node.output, results, strict=False) if name
+        )
+
+    def _stand_in(self, name: str) -> Item:
+        """What ONNX infers of a refused node's output, so that the nodes after it can be tried."""
+        kind = self._inferred_types.get(name)
+        if kind is None or not kind.elem_type or not kind.HasField("shape"):
+            return None
+        shape = [dimension.dim_value or "size" for dimension in kind.shape.dim]
+        return measured([(dtype_name(kind.elem_type), shape)])[0][0]
+
+    @cached_property
+    def _inferred_types(self) -> dict[str, onnx.TypeProto.Tensor]:
+        try:
+            graph = onnx.shape_inference.infer_shapes(self._model).graph
+        except Exception:  # onnx's errors have no common base, and this only improves a message
+            graph = self._model.graph
+        return {value.name: value.type.tensor_type for value in (*graph.value_info, *graph.output)}
+
+    def _node(self, node: onnx.NodeProto, scope: Scope) -> Sequence[Item]:
+        domain = _domain(node.domain)
+        opset = scope.opsets.get(domain, 0)
+        if missing := [name for name in node.input if name and name not in scope.values]:
+            raise InvalidError(f"nothing gives its input {missing[0]!r}")
+        inputs = [scope.values[name] if name else None for name in node.input]
+        if local := self._functions.get((node.domain, node.op_type, node.overload)):
+            return self._function(local, node, inputs, scope, local.attribute_proto)
+        schema = _schema(node.op_type, opset, domain)
+        try:
+            results = self._operator(node, schema, inputs, scope)
+        except UnsupportedError:
+            if folding.can_fold(node, inputs) and (
+                folded := folding.fold(node, inputs, scope.opsets)
+            ):
+                return folded
+            raise
+        if folding.can_fold(node, inputs) and folding.is_worth_folding(inputs, results):
+            return folding.fold(node, inputs, scope.opsets) or results
+        return results
+
+    def _operator(
+        self, node: onnx.NodeProto, schema: defs.OpSchema | None, inputs: list[Item], scope: Scope
+    ) -> Sequence[Item]:
+        domain = _domain(node.domain)
+        opset = scope.opsets.get(domain, 0)
+        converter = self._converters.get((domain, node.op_type))
+        if converter is None and not (schema and _has_body(schema)):
+            kind = "this operator" if schema else "operators that ONNX does not define"
+            raise UnsupportedError(
+                f"dlr cannot compile {kind}; export the model with standard operators in its place, "
+                "or cut it there with onnx.utils.extract_model and do that step in the app"
+            )
+        if self._doubtful & {
+            name for name, it in zip(node.input, inputs, strict=True) if it is None
+        }:
+            raise _RefusedBeforeError
+        declared = schema.attributes.values() if schema else ()
+        defaults = [it.default_value for it in declared if it.default_value.type]
+        if converter is None:
+            assert schema is not None
+            hidden = replace(scope, is_hidden=True)
+            return self._function(
+                _body_of(schema, opset, node, inputs), node, inputs, hidden, defaults
+            )
+        version = schema.since_version if schema else opset
+        if version > NEWEST_OPSETS.get(domain, version):
+            newest = NEWEST_OPSETS[domain]
+            raise UnsupportedError(
+                f"it has changed since opset {newest}; export the model for that opset"
+            )
+
+        def value_of(attribute: onnx.AttributeProto) -> object:
+            return attribute_value(
+                attribute, self._folder, lambda graph: self._subgraph(graph, scope)
+            )
+
+        implied = {attribute.name: value_of(attribute) for attribute in defaults}
+        given = {attribute.name: value_of(attribute) for attribute in node.attribute}
+        names = [parameter.name for parameter in schema.inputs] if schema else []
+        call = Call(
+            node.op_type, version, inputs, [*map(bool, node.output)], implied | given, names
+        )
+        results = converter(call)
+        for name in given.keys() - call.read_attributes - {"consumed_inputs"}:
+            if not name.startswith("_") and given[name] != implied.get(name):
+                raise UnsupportedError(
+                    f"its attribute {name!r} is not supported; export it without"
+                )
+        return [results] if isinstance(results, Tensor) else results
+
+    def _subgraph(self, graph: onnx.GraphProto, scope: Scope) -> Subgraph:
+        def build(inputs: Sequence[Item]) -> list[Item]:
+            own = {value.name: item for value, item in zip(graph.input, inputs, strict=False)}
+            return self.graph(
+                graph, replace(scope, values=ChainMap(own, scope.values), depth=scope.depth + 1)
+            )
+
+        return Subgraph(len(graph.input), len(graph.output), build)
+
+    def _function(
+        self,
+        function: onnx.FunctionProto,
+        node: onnx.NodeProto,
+        inputs: Sequence[Item],
+        scope: Scope,
+        defaults: Iterable[onnx.AttributeProto],
+    ) -> list[Item]:
+        if scope.depth >= _DEEPEST_CALL:
+            raise InvalidError(f"its functions call each other over {_DEEPEST_CALL} deep")
+        values: dict[str, Item] = dict.fromkeys(function.input)
+        values.update(zip(function.input, inputs, strict=False))
+        arguments = {attribute.name: attribute for attribute in (*defaults, *node.attribute)}
+        opsets = {**scope.opsets, **opsets_of(function.opset_import)}
+        inner = Scope(values, opsets, arguments, scope.is_hidden, scope.depth + 1)
+        return self._body(function.node, function.output[: len(node.output)], inner)
+
+
+def _has_body(schema: defs.OpSchema) -> bool:
+    return bool(schema.has_function or schema.has_context_dependent_function)  # type: ignore[attr-defined]
+
+
+def _body_of(
+    schema: defs.OpSchema, opset: int, node: onnx.NodeProto, inputs: Sequence[Item]
+) -> onnx.FunctionProto:
+    def type_of(item: Item) -> onnx.TypeProto:
+        if item is None:
+            return onnx.TypeProto()
+        tensor = item[0] if isinstance(item, list) else item
+        shape = [size if isinstance(size, int) else None for size in tensor.shape]
+        kind = helper.make_tensor_type_proto(
+            helper.np_dtype_to_tensor_dtype(numpy_dtype(tensor.dtype)), shape
+        )
+        return helper.make_sequence_type_proto(kind) if isinstance(item, list) else kind
+
+    def nearest(versions: Sequence[int]) -> int:
+        return max((version for version in versions if version <= opset), default=min(versions))
+
+    if schema.has_function:  # type: ignore[attr-defined]
+        body = schema.get_function_with_opset_version(nearest(schema.function_opset_versions))  # type: ignore[attr-defined]
+    else:
+        version = nearest(schema.context_dependent_function_opset_versions)  # type: ignore[attr-defined]
+        types = [type_of(item).SerializeToString() for item in inputs]
+        body = schema.get_context_dependent_function_with_opset_version(
+            version, node.SerializeToString(), types
+        )  # type: ignore[attr-defined]
+    function = onnx.FunctionProto.FromString(body)
+    if not function.node:
+        raise UnsupportedError("ONNX defines no way to compute it with these inputs and attributes")
+    return function
+
+
+def _names_read(node: onnx.NodeProto) -> set[str]:
+    names = set(node.input)
+    for graph in (attribute.g for attribute in node.attribute if attribute.HasField("g")):
+        names.update(*map(_names_read, graph.node), (output.name for output in graph.output))
+    return names - {""}
+
+
+def _needed_in_order(
+    nodes: Sequence[onnx.NodeProto], outputs: Sequence[str]
+) -> list[onnx.NodeProto]:
+    """Those that the outputs depend on, in the file's order unless that has a reader come first."""
+    producers = {name: number for number, node in enumerate(nodes) for name in node.output if name}
+    needs = {}
+    pending = [producers[name] for name in outputs if name in producers]
+    while pending:
+        if (number := pending.pop()) not in needs:
+            needs[number] = sorted(
+                {producers[it] for it in _names_read(nodes[number]) if it in producers}
+            )
+            pending += needs[number]
+    order: dict[int, None] = {}
+    pending = sorted(needs, reverse=True)
+    while pending:
+        if earlier := [number for number in needs.pop(pending[-1], ()) if number in needs]:
+            pending += reversed(earlier)
+        else:
+            order[pending.pop()] = None
+    return [nodes[number] for number in order]

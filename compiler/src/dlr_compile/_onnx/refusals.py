@@ -1,0 +1,54 @@
+"""The nodes that cannot be compiled, gathered so that the user hears of all at once."""
+
+from dataclasses import dataclass
+
+from dlr_compile._errors import CompileError
+from dlr_compile._ir.graph import InvalidError, UnsupportedError
+from dlr_compile._sizes.polynomial import NotFixedError, symbols_in
+
+# Nodes that are refused for one reason are named up to this number, and then counted.
+_MOST_NAMED = 20
+
+
+@dataclass(frozen=True)
+class Refusal:
+    node: str
+    operator: str
+    opset: int
+    reason: str
+
+
+class RefusedError(CompileError):
+    def __init__(self, refusals: list[Refusal]) -> None:
+        self.refusals = list(dict.fromkeys(refusals))
+        groups: dict[tuple[str, int, str], list[str]] = {}
+        for refusal in self.refusals:
+            groups.setdefault((refusal.operator, refusal.opset, refusal.reason), []).append(
+                refusal.node
+            )
+        count = len(self.refusals)
+        lines = [f"{count} node{'s' * (count != 1)} cannot be compiled:"]
+        for (operator, opset, reason), nodes in groups.items():
+            more = f" and {len(nodes) - _MOST_NAMED} more" * (len(nodes) > _MOST_NAMED)
+            lines += [
+                f"  {', '.join(nodes[:_MOST_NAMED])}{more} ({operator}, opset {opset})",
+                f"    {reason}",
+            ]
+        super().__init__("\n".join(lines))
+
+
+def reason_for(error: Exception, open_dimensions: list[str]) -> str:
+    if isinstance(error, NotFixedError):
+        names = [symbol.name for symbol in symbols_in(error.size)]
+        if all(name in open_dimensions for name in names):
+            options = " ".join(f"--dim {name}=SIZE" for name in names)
+            return f"it needs a fixed size where it has {error.size}; add {options}"
+        return "it needs a fixed size where it has one that comes from data; make that a constant"
+    if isinstance(error, InvalidError):
+        return f"{error}; no input can make it work, so check the export and any --dim"
+    if isinstance(error, UnsupportedError):
+        return str(error) + "; replace the node before exporting" * (";" not in str(error))
+    return (
+        f"its inputs or attributes have a form that the compiler does not know ({error}); check "
+        "the model with onnx.checker, or replace the node before exporting"
+    )

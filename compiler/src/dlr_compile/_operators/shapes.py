@@ -1,0 +1,212 @@
+"""Operators that read a shape, or give a tensor another."""
+
+import numpy as np
+
+from dlr_compile._ir import layout
+from dlr_compile._ir.compute import compute
+from dlr_compile._ir.graph import InvalidError
+from dlr_compile._ir.requirements import broadcast_shapes, require, require_at_least, require_equal
+from dlr_compile._ir.symbols import FARTHEST, read_shape
+from dlr_compile._ir.tensor import Tensor, constant, of_sizes
+from dlr_compile._operators.call import Call, Item, operator
+from dlr_compile._sizes import functions as sizes
+from dlr_compile._sizes.polynomial import Size, product
+
+_CONSTANT_TYPES = {"float": "float32", "int": "int64", "string": None}
+
+
+@operator("Constant")
+def constant_value(call: Call) -> Tensor:
+    for name, dtype in _CONSTANT_TYPES.items():
+        value = call.attribute(f"value_{name}", call.attribute(f"value_{name}s"))
+        if value is not None:
+            return constant(value if dtype else np.array(value, object), dtype)
+    tensor: Tensor = call.attribute("sparse_value") or call.required("value")
+    return tensor
+
+
+@operator("Identity")
+def identity(call: Call) -> list[Item]:
+    return call.items[:1]
+
+
+@operator("Shape")
+def shape_of(call: Call) -> Tensor:
+    return of_sizes(call.input().shape[call.attribute("start") : call.attribute("end")])
+
+
+@operator("Size")
+def size_of(call: Call) -> Tensor:
+    return of_sizes(call.input().size)
+
+
+@operator("ConstantOfShape")
+def constant_of_shape(call: Call) -> Tensor:
+    value = layout.reshape(call.attribute("value") or constant(0, "float32"), [])
+    return layout.broadcast_to(value, read_shape(call.input()))
+
+
+@operator("Expand")
+def expand(call: Call) -> Tensor:
+    x = call.input()
+    return layout.broadcast_to(x, broadcast_shapes(x.shape, read_shape(call.input(1))))
+
+
+@operator("Reshape")
+def reshape(call: Call) -> Tensor:
+    x = call.input()
+    asked = call.sizes("shape", 1) or []
+    keeps_zeros = call.attribute("allowzero")
+    shape = [
+        size if keeps_zeros else _copied_if_zero(x, axis, size) for axis, size in enumerate(asked)
+    ]
+    for size in shape:
+        require_at_least(size, -1, "each size of the shape")
+    is_inferred = [sizes.equal(size, -1) for size in shape]
+    count = sum(is_inferred)
+    require(sizes.at_least(1, count), "expected at most one size of -1, found {}", count)
+    rest = product(
+        sizes.select(flag, 1, size) for flag, size in zip(is_inferred, shape, strict=True)
+    )
+    require(
+        sizes.at_least(rest, count), "the other sizes hold no element, so -1 could stand for any"
+    )
+    inferred = sizes.floor_divide(x.size, rest)
+    if count == 1:
+        fits = sizes.equal(inferred * rest, x.size)
+        require(fits, "expected a multiple of {} elements to reshape, found {}", rest, x.size)
+    return layout.reshape(
+        x, [sizes.select(f, inferred, n) for f, n in zip(is_inferred, shape, strict=True)]
+    )
+
+
+def _copied_if_zero(x: Tensor, axis: int, size: Size) -> Size:
+    if axis >= x.rank:
+        require(1 - sizes.equal(size, 0), f"a size of 0 copies axis {axis}, which the input lacks")
+        return size
+    if isinstance(size, int) or sizes.at_least(size, 0) != 1:
+        return sizes.select(sizes.equal(size, 0), x.shape[axis], size)
+    # It is another tensor's dimension, and 0 was not meant to have a meaning of its own.
+    if size != x.shape[axis]:
+        is_plain = sizes.maximum(sizes.at_least(size, 1), sizes.equal(x.shape[axis], 0))
+        require(
+            is_plain, "cannot reshape to an empty axis in the place of one of {}", x.shape[axis]
+        )
+    return size
+
+
+@operator("Flatten")
+def flatten(call: Call) -> Tensor:
+    x = call.input()
+    axis = call.attribute("axis")
+    axis = axis if axis == x.rank else layout.axis_of(axis, x.rank)
+    return layout.reshape(x, [product(x.shape[:axis]), product(x.shape[axis:])])
+
+
+@operator("Squeeze")
+def squeeze(call: Call) -> Tensor:
+    x = call.input()
+    axes = call.ints("axes", 1)
+    if not axes:
+        axes = [axis for axis, size in enumerate(x.shape) if size == 1]
+        for axis, size in enumerate(x.shape):
+            if size != 1:
+                problem = f"axis {axis} is 1 and would be squeezed too; name the axes, or fix it with --dim"
+                require(1 - sizes.equal(size, 1), problem)
+    return layout.squeeze(x, *axes)
+
+
+@operator("Unsqueeze")
+def unsqueeze(call: Call) -> Tensor:
+    return layout.unsqueeze(call.input(), *call.ints("axes", 1) or [])
+
+
+@operator("Transpose")
+def transpose(call: Call) -> Tensor:
+    x = call.input()
+    return layout.transpose(x, call.attribute("perm") or range(x.rank)[::-1])
+
+
+@operator("Concat")
+def concat(call: Call) -> Tensor:
+    return layout.concatenate(call.inputs(), call.attribute("axis", 1))
+
+
+@operator("Split")
+def split(call: Call) -> list[Tensor]:
+    x = call.input()
+    axis = layout.axis_of(call.attribute("axis", 0), x.rank)
+    length = x.shape[axis]
+    count = len(call.wanted)
+    is_uneven = call.attribute("num_outputs") is not None
+    lengths = call.sizes("split", 1)
+    if not lengths:
+        each = sizes.ceil_divide(length, count)
+        lengths = [*[each] * (count - 1), length - each * (count - 1) if is_uneven else each]
+    if len(lengths) != count:
+        raise InvalidError(f"expected a length for each of {count} outputs, found {len(lengths)}")
+    return split_into(x, axis, lengths)
+
+
+def split_into(x: Tensor, axis: int, lengths: list[Size]) -> list[Tensor]:
+    require_equal(sum(lengths), x.shape[axis], "the axis that is split")
+    parts = []
+    start: Size = 0
+    for length in lengths:
+        require_at_least(length, 0, "the length of a part")
+        parts.append(layout.take_range(x, axis, start, length))
+        start = start + length
+    return parts
+
+
+@operator("Slice")
+def slice_of(call: Call) -> Tensor:
+    x = call.input()
+    starts = call.sizes("starts", 1) or []
+    ends = call.sizes("ends", 2) or []
+    axes = [layout.axis_of(axis, x.rank) for axis in call.ints("axes", 3) or range(len(starts))]
+    steps = call.sizes("steps", 4) or [1] * len(starts)
+    if len({len(starts), len(ends), len(axes), len({*axes}), len(steps)}) > 1:
+        raise InvalidError("expected one start, end and step for each of some different axes")
+    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+        x = _slice_axis(x, axis, start, end, step)
+    return x
+
+
+def _slice_axis(x: Tensor, axis: int, start: Size, end: Size, step: Size) -> Tensor:
+    length = x.shape[axis]
+    require(1 - sizes.equal(step, 0), "expected a step other than 0")
+    if isinstance(step, int):
+        step = max(-FARTHEST, min(FARTHEST, step))
+    is_forward = sizes.at_least(step, 0)
+    last = length - 1 + is_forward
+
+    def position(index: Size, lowest: Size) -> Size:
+        if isinstance(index, int) and abs(index) >= FARTHEST:
+            return last if index > 0 else sizes.minimum(lowest, last)
+        from_start = sizes.select(sizes.at_least(index, 0), index, index + length)
+        return sizes.minimum(sizes.maximum(from_start, lowest), last)
+
+    first = position(start, 0)
+    direction = sizes.select(is_forward, 1, -1)
+    distance = sizes.maximum((position(end, is_forward - 1) - first) * direction, 0)
+    return layout.take_range(x, axis, first, sizes.ceil_divide(distance, step * direction), step)
+
+
+@operator("Tile")
+def tile(call: Call) -> Tensor:
+    x = call.input()
+    repeats = read_shape(call.input(1), "a number of repeats")
+    if len(repeats) != x.rank:
+        raise InvalidError(f"expected {x.rank} numbers of repeats, found {len(repeats)}")
+    pairs = list(zip(repeats, x.shape, strict=True))
+    shape = [count * size for count, size in pairs]
+    if all(1 in pair for pair in pairs):
+        return layout.broadcast_to(x, shape)
+    return compute(
+        "tile",
+        shape,
+        x.dtype,
+        [x],
+        lambda _, at, x: x[[i % n for i, n in zip(at, x.shape, strict=True)]],
+    )

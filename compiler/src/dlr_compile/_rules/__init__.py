@@ -1,0 +1,1 @@
+"""Which nodes get kernels that are written for speed."""

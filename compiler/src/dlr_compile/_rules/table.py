@@ -1,0 +1,5 @@
+"""The rules for each kind of node. A node that none of them takes gets a generic kernel."""
+
+from dlr_compile._lowering.blocks import Rules
+
+RULES: Rules = {}

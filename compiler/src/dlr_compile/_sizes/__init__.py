@@ -1,0 +1,1 @@
+"""Sizes: integers, or expressions in the dimensions that only a run can know."""

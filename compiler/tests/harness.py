@@ -1,0 +1,151 @@
+"""Makes small ONNX models, compiles them, and compares stock TVM's results with onnxruntime's."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from dlr_compile._export.model import write_model
+from dlr_compile._no_telemetry import import_onnxruntime
+from dlr_compile._onnx.convert import convert
+from dlr_compile._recipes.platforms import X86_64_V3
+from dlr_compile._tvm import graph_executor, tvm
+
+
+class RunError(Exception):
+    """A compiled model refused its inputs."""
+
+
+def node(operator, inputs, outputs="y", **attributes):
+    """Names are separated by spaces, and `-` is one that is left out."""
+    inputs, outputs = ([name.strip("-") for name in names.split()] for names in (inputs, outputs))
+    return helper.make_node(operator, inputs, outputs, **attributes)
+
+
+def floats(*shape, dtype="float32"):
+    return np.random.default_rng(shape).uniform(-1, 1, shape).astype(dtype)
+
+
+def ints(*values, dtype="int64"):
+    return np.array(values, dtype)
+
+
+def declared(name, array, shape=None):
+    kind = helper.np_dtype_to_tensor_dtype(array.dtype)
+    return helper.make_tensor_value_info(name, kind, array.shape if shape is None else shape)
+
+
+def make_model(nodes, inputs, weights=None, shapes=None, opset=21, outputs=None):
+    """`inputs` has an example of each, and `shapes` the shapes that have open dimensions.
+
+    By default, the outputs are the results that no node reads.
+    """
+    nodes = nodes if isinstance(nodes, list) else [nodes]
+    read = {name for each in nodes for name in each.input}
+    outputs = outputs or [
+        name for each in nodes for name in each.output if name and name not in read
+    ]
+    graph = helper.make_graph(
+        nodes,
+        "test",
+        [declared(name, array, (shapes or {}).get(name)) for name, array in inputs.items()],
+        [helper.make_empty_tensor_value_info(name) for name in outputs],
+        [
+            numpy_helper.from_array(np.asarray(array), name)
+            for name, array in (weights or {}).items()
+        ],
+    )
+    domains = {each.domain for each in nodes} - {""}
+    imports = [helper.make_opsetid("", opset), *(helper.make_opsetid(it, 1) for it in domains)]
+    return helper.make_model(graph, ir_version=10, opset_imports=imports)
+
+
+def on_onnxruntime(model: onnx.ModelProto):
+    """A function from inputs by name to a list of outputs, with no node fused or rewritten."""
+    onnxruntime = import_onnxruntime()
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    options.intra_op_num_threads = 1
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    return lambda inputs: session.run(None, {name: np.asarray(it) for name, it in inputs.items()})
+
+
+def compiled(model, executor="vm", platform=X86_64_V3):
+    """As `on_onnxruntime`. The function's `kernels` lists the names of the model's kernels."""
+    network = convert(model, Path())
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        kernels = write_model(network.main, network.input_names, platform, executor, folder)
+        library = tvm.runtime.load_module(str(folder / "compiled.so"))
+        execute = (_on_vm if executor == "vm" else _on_graph)(folder, library, network.input_names)
+
+    def run(inputs):
+        try:
+            results = execute([_to_tvm(np.asarray(inputs[name])) for name in network.input_names])
+        except tvm.TVMError as error:
+            raise RunError(str(error)) from error
+        return [
+            _from_tvm(it, value.dtype)
+            for it, value in zip(results, network.main.results, strict=True)
+        ]
+
+    run.kernels = kernels
+    return run
+
+
+def _to_tvm(array):
+    tensor = tvm.nd.empty(array.shape, array.dtype.name)
+    return tensor.copyfrom(array.view("uint16") if array.dtype.name == "bfloat16" else array)
+
+
+def _from_tvm(tensor, dtype):
+    assert tensor.dtype == dtype
+    return tensor.numpy().view(dtype)
+
+
+def _on_vm(folder, library, _names):
+    code = bytearray((folder / "code.ro").read_bytes())
+    executable = tvm.runtime.vm.Executable.load_exec(code, library)
+    machine = tvm.runtime.vm.VirtualMachine(executable, tvm.cpu())
+
+    def execute(tensors):
+        machine.set_input("main", *tensors)
+        result = machine.invoke("main")
+        return [result] if isinstance(result, tvm.nd.NDArray) else list(result)
+
+    return execute
+
+
+def _on_graph(folder, library, names):
+    graph = graph_executor.create((folder / "compiled_model.json").read_text(), library, tvm.cpu())
+    graph.load_params((folder / "compiled.params").read_bytes())
+
+    def execute(tensors):
+        for name, tensor in zip(names, tensors, strict=True):
+            graph.get_input(name).copyfrom(tensor)
+        graph.run()
+        return [graph.get_output(number) for number in range(graph.get_num_outputs())]
+
+    return execute
+
+
+def assert_close(found, expected, rtol=1e-4, atol=1e-5):
+    assert [(it.dtype, it.shape) for it in found] == [(it.dtype, it.shape) for it in expected]
+    for ours, theirs in zip(found, expected, strict=True):
+        if "float" in ours.dtype.name:
+            np.testing.assert_allclose(ours.astype("float64"), theirs.astype("float64"), rtol, atol)
+        else:
+            np.testing.assert_array_equal(ours, theirs)
+
+
+def assert_matches(model, *input_sets, executor="vm", platform=X86_64_V3, **tolerances):
+    """One compiled model gives onnxruntime's results on each set of inputs. Returns that model."""
+    assert input_sets
+    ours = compiled(model, executor, platform)
+    theirs = on_onnxruntime(model)
+    for inputs in input_sets:
+        assert_close(ours(inputs), theirs(inputs), **tolerances)
+    return ours
