@@ -74,7 +74,7 @@ class Network:
     def weights(self, *shape: int, fan_in: int = 1) -> str:
         return self.constant(self.random.standard_normal(shape) / math.sqrt(fan_in))
 
-    def op(self, kind: str, *inputs: str, **attributes: Any) -> str:  # noqa: ANN401
+    def op(self, kind: str, *inputs: str, **attributes: Any) -> str:
         name = f"t{len(self._nodes)}"
         self._nodes.append(helper.make_node(kind, inputs, [name], **attributes))
         return name

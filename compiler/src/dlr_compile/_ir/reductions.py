@@ -13,7 +13,7 @@ from dlr_compile._ir.compute import compute
 from dlr_compile._ir.functions import FUNCTIONS
 from dlr_compile._ir.graph import InvalidError
 from dlr_compile._ir.layout import axis_of, broadcast_to, reshape, squeeze, unsqueeze
-from dlr_compile._ir.requirements import broadcast_shapes, require_equal
+from dlr_compile._ir.requirements import broadcast_shapes, require_at_least, require_equal
 from dlr_compile._ir.tensor import Tensor, from_known
 from dlr_compile._sizes.polynomial import product
 
@@ -60,6 +60,25 @@ def _reduce(function: str, x: Tensor, axes: list[int]) -> Tensor:
     shape = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
     attributes = {"function": function, "axes": tuple(axes)}
     return compute("reduce", shape, x.dtype, [x], body, product(extents), True, **attributes)
+
+
+def position_of_extreme(x: Tensor, axis: int, largest: bool, takes_last: bool = False) -> Tensor:
+    """The axis stays, as 1. Of equal values, the first wins unless `takes_last`."""
+    require_at_least(x.shape[axis], 1, f"axis {axis}, which is searched,")
+
+    def body(code: Function, index: Indices, x: Elements) -> Scalar:
+        best = code.variable(x[index])
+        place = code.variable(0)
+        with code.loop(1, x.shape[axis]) as position:
+            value = x[[*index[:axis], position, *index[axis + 1 :]]]
+            low, high = (best.get(), value) if largest else (value, best.get())
+            with code.when(low <= high if takes_last else low < high):
+                best.set(value)
+                place.set(position)
+        return place.get()
+
+    shape = [*x.shape[:axis], 1, *x.shape[axis + 1 :]]
+    return compute("position_of_extreme", shape, "int64", [x], body, x.shape[axis] + 1)
 
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:

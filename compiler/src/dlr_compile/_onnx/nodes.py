@@ -13,7 +13,7 @@ import onnx
 from onnx import defs, helper
 
 from dlr_compile._dtypes import numpy_dtype
-from dlr_compile._ir.graph import InvalidError, UnsupportedError, on_behalf_of
+from dlr_compile._ir.graph import InvalidError, UnsupportedError, current_block, on_behalf_of
 from dlr_compile._ir.symbols import measured
 from dlr_compile._ir.tensor import Tensor
 from dlr_compile._onnx import folding
@@ -103,6 +103,9 @@ class NodeConverter:
                 self._assign(node, self._node(node, scope), scope)
         except Exception as error:  # whatever a malformed node provokes is reported with its name
             _LOG.debug("%s was refused", _name_of(node), exc_info=True)
+            if scope.depth and isinstance(error, InvalidError) and not is_doubtful:
+                # An enclosing branch may never be taken.
+                raise InvalidError(f"{_name_of(node)} ({node.op_type}) in it: {error}") from error
             is_own = not isinstance(error, _RefusedBeforeError)
             if is_own and (not is_doubtful or isinstance(error, UnsupportedError)):
                 operator = f"{node.domain}.{node.op_type}" if _domain(node.domain) else node.op_type
@@ -147,6 +150,7 @@ class NodeConverter:
         if local := self._functions.get((node.domain, node.op_type, node.overload)):
             return self._function(local, node, inputs, scope, local.attribute_proto)
         schema = _schema(node.op_type, opset, domain)
+        built_before = len(current_block().nodes)
         try:
             results = self._operator(node, schema, inputs, scope)
         except UnsupportedError:
@@ -155,7 +159,13 @@ class NodeConverter:
             ):
                 return folded
             raise
-        if folding.can_fold(node, inputs) and folding.is_worth_folding(inputs, results):
+        # Quantised weights are to stay small.
+        is_kept = any(it.kind == "dequantise" for it in current_block().nodes[built_before:])
+        if (
+            not is_kept
+            and folding.can_fold(node, inputs)
+            and folding.is_worth_folding(inputs, results)
+        ):
             return folding.fold(node, inputs, scope.opsets) or results
         return results
 

@@ -1,0 +1,56 @@
+"""Activations and normalisations, spelt with the elementwise nodes and reductions that fuse."""
+
+import math
+from collections.abc import Iterable
+
+from dlr_compile._ir.layout import axis_of, reshape
+from dlr_compile._ir.reductions import mean, reduce
+from dlr_compile._ir.tensor import Tensor
+from dlr_compile._sizes.polynomial import product
+
+
+def widened(x: Tensor) -> Tensor:
+    """A 16-bit float would round, or overflow, between the steps of a formula."""
+    return x.cast("float32") if x.dtype.endswith("float16") else x
+
+
+def softplus(x: Tensor) -> Tensor:
+    """Written so that it cannot overflow."""
+    return x.apply("maximum", 0) + (-x.apply("abs")).apply("exp").apply("log1p")
+
+
+def hard_sigmoid(x: Tensor, slope: float, offset: float) -> Tensor:
+    return (x * slope + offset).apply("maximum", 0).apply("minimum", 1)
+
+
+def gelu(x: Tensor, approximate: bool = False) -> Tensor:
+    if approximate:
+        curve = ((x * x * x * 0.044715 + x) * math.sqrt(2 / math.pi)).apply("tanh")
+    else:
+        curve = (x * math.sqrt(0.5)).apply("erf")
+    return x * 0.5 * (curve + 1)
+
+
+def softmax(x: Tensor, axis: int) -> Tensor:
+    powers = (x - reduce("maximum", x, [axis])).apply("exp")
+    return powers / reduce("add", powers, [axis])
+
+
+def log_softmax(x: Tensor, axis: int) -> Tensor:
+    shifted = x - reduce("maximum", x, [axis])
+    return shifted - reduce("add", shifted.apply("exp"), [axis]).apply("log")
+
+
+def as_rows(x: Tensor, axis: int) -> Tensor:
+    """With the axes from `axis` on merged into one."""
+    first = axis_of(axis, x.rank)
+    return reshape(x, [*x.shape[:first], product(x.shape[first:])])
+
+
+def standardised(x: Tensor, axes: Iterable[int], epsilon: float) -> tuple[Tensor, Tensor, Tensor]:
+    """`x` with mean 0 and variance 1 along `axes`, the mean, and the reciprocal of the deviation."""
+    reduced = list(axes)
+    centre = mean(x, reduced)
+    deviation = x - centre
+    scale = 1 / (mean(deviation * deviation, reduced) + epsilon).apply("sqrt")
+    return deviation * scale, centre, scale

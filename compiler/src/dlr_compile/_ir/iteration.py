@@ -1,0 +1,138 @@
+"""Counted loops that stack a result from each step, as ONNX's Loop and Scan do."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from dlr_compile._codegen.elements import Elements, Indices
+from dlr_compile._codegen.function import Function
+from dlr_compile._ir.compute import script, update
+from dlr_compile._ir.control import branch, is_known_outside, repeat
+from dlr_compile._ir.graph import Block, building, current_block
+from dlr_compile._ir.layout import concatenate, full, reshape, take_range
+from dlr_compile._ir.requirements import require, require_at_least
+from dlr_compile._ir.symbols import read_shape
+from dlr_compile._ir.tensor import Tensor, constant, of_sizes
+from dlr_compile._sizes import functions as sizes
+from dlr_compile._sizes.polynomial import Shape, Size, product
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Of one step, or of all of them."""
+
+    goes_on: Tensor
+    carried: Sequence[Tensor]
+    stacked: Sequence[Tensor]
+
+
+# Takes the number of the step, as an int64 scalar, and the carried values.
+Step = Callable[[Tensor, Sequence[Tensor]], Outcome]
+
+
+@dataclass(frozen=True)
+class _Stack:
+    """Its items lie flat in a buffer that doubles when it is full. Their shape is carried too."""
+
+    dtype: str
+    # `None` for a dimension that only the steps know.
+    shape: tuple[Size | None, ...]
+
+    def start(self) -> list[Tensor]:
+        def clear(_code: Function, _at: Indices, target: Elements) -> None:
+            target[0] = 0
+
+        # It is written in place, so it cannot be a constant.
+        (buffer,) = script("stack", [], [], [([1], self.dtype)], clear)
+        return [buffer, of_sizes([0] * self.shape.count(None))]
+
+    def _shape_from(self, carried: Tensor) -> Shape:
+        found = iter(read_shape(carried))
+        return tuple(next(found) if size is None else size for size in self.shape)
+
+    def push(self, buffer: Tensor, carried: Tensor, count: Size, item: Tensor) -> list[Tensor]:
+        for before, now in zip(self._shape_from(carried), item.shape, strict=True):
+            agrees = sizes.maximum(sizes.equal(before, now), sizes.equal(count, 0))
+            require(agrees, "expected a dimension of {} from each step, found {}", before, now)
+        start = count * item.size
+        needed = start + item.size
+        (roomy,) = branch(
+            of_sizes(sizes.at_least(buffer.size, needed)).cast("bool"),
+            lambda: [buffer],
+            lambda: [concatenate([buffer, full([needed], 0, self.dtype)], 0)],
+        )
+        require_at_least(roomy.size, needed, "the room for the steps' results")
+
+        def append(_code: Function, at: Indices, item: Elements, target: Elements) -> None:
+            target[at[0] + start] = item[at]
+
+        filled = update(
+            "stack", [item.size], [reshape(item, [item.size])], roomy, append, in_place=True
+        )
+        open_sizes = [now for now, size in zip(item.shape, self.shape, strict=True) if size is None]
+        return [filled, of_sizes(open_sizes)]
+
+    def finish(self, buffer: Tensor, carried: Tensor, count: Size) -> Tensor:
+        shape = [count, *self._shape_from(carried)]
+        require_at_least(buffer.size, product(shape), "the room for the steps' results")
+        return reshape(take_range(buffer, 0, 0, product(shape)), shape)
+
+
+def iterate(most: Tensor | None, first: Outcome, step: Step) -> Outcome:
+    """Runs `step` up to `most` times, while the last outcome says to go on."""
+    stacks, runs_out = _survey(most, first, step)
+    size = len(first.carried)
+
+    def step_and_stack(number: Tensor, values: Sequence[Tensor]) -> Outcome:
+        outcome = step(number, values[:size])
+        states = []
+        (count,) = read_shape(number) if stacks else (0,)
+        for position, (stack, item) in enumerate(zip(stacks, outcome.stacked, strict=True)):
+            buffer, carried = values[size + 2 * position :][:2]
+            states += stack.push(buffer, carried, count, item)
+        return Outcome(outcome.goes_on, [*outcome.carried, *states], [])
+
+    initial = [*first.carried, *(value for stack in stacks for value in stack.start())]
+    steps, values = _counted(most, first.goes_on, initial, step_and_stack)
+    if most is not None and runs_out:
+        steps = most.apply("maximum", 0)
+    (count,) = read_shape(steps) if stacks else (0,)
+    buffers = zip(stacks, values[size::2], values[size + 1 :: 2], strict=True)
+    stacked = [stack.finish(buffer, carried, count) for stack, buffer, carried in buffers]
+    return Outcome(constant(False), values[:size], stacked)
+
+
+def _survey(most: Tensor | None, first: Outcome, step: Step) -> tuple[list[_Stack], bool]:
+    """Builds the loop once apart, to learn what it stacks and whether only `most` can end it."""
+    stacks: list[_Stack] = []
+    conditions: list[Tensor] = []
+
+    def watch(number: Tensor, carried: Sequence[Tensor]) -> Outcome:
+        outcome = step(number, carried)
+        body = current_block()
+        stacks[:] = (
+            _Stack(item.dtype, tuple(n if is_known_outside(n, body) else None for n in item.shape))
+            for item in outcome.stacked
+        )
+        conditions[:] = [first.goes_on, outcome.goes_on]
+        return outcome
+
+    with building(Block()):
+        _counted(most, first.goes_on, first.carried, watch)
+    return stacks, all(
+        it.known is not None and it.is_constant and it.known.all() for it in conditions
+    )
+
+
+def _counted(
+    most: Tensor | None, goes_on: Tensor, initial: Sequence[Tensor], step: Step
+) -> tuple[Tensor, list[Tensor]]:
+    def header(wish: Tensor, number: Tensor) -> list[Tensor]:
+        return [wish if most is None else wish & (number < most), number]
+
+    def body(values: list[Tensor]) -> list[Tensor]:
+        _, number, *carried = values
+        outcome = step(number, carried)
+        return [*header(outcome.goes_on, number + 1), *outcome.carried]
+
+    _, steps, *values = repeat([*header(goes_on, constant(0, "int64")), *initial], body)
+    return steps, values

@@ -1,0 +1,163 @@
+"""If, Loop and Scan."""
+
+from collections.abc import Sequence
+
+from dlr_compile._ir.control import branch
+from dlr_compile._ir.graph import Block, InvalidError, UnsupportedError, building
+from dlr_compile._ir.iteration import Outcome, iterate
+from dlr_compile._ir.layout import axis_of, concatenate, move_axis, reshape, take_range, unsqueeze
+from dlr_compile._ir.requirements import require_equal, require_with
+from dlr_compile._ir.symbols import read_sizes
+from dlr_compile._ir.tensor import Tensor, constant, of_sizes
+from dlr_compile._operators.call import Call, Item, Subgraph, operator
+from dlr_compile._operators.gather import gather
+from dlr_compile._sizes.functions import equal
+
+# A loop that carries a sequence is written out step by step, up to this many.
+MOST_UNROLLED = 1024
+_TRUE = constant(True)
+
+
+def _tensors(items: Sequence[Item]) -> list[Tensor]:
+    tensors = [item for item in items if isinstance(item, Tensor)]
+    if len(tensors) < len(items):
+        raise UnsupportedError(
+            "which sequence or optional it gives depends on the input; make the condition or the "
+            "number of steps a constant, or use tensors"
+        )
+    return tensors
+
+
+def _scalar(item: Item) -> Tensor:
+    return reshape(_tensors([item])[0], [])
+
+
+@operator("If")
+def conditional(call: Call) -> list[Item]:
+    condition = _scalar(call.input())
+    then: Subgraph = call.required("then_branch")
+    otherwise: Subgraph = call.required("else_branch")
+    if condition.known is not None and condition.is_constant:
+        return (then if condition.known.item() else otherwise).build([])
+    try:
+        return [
+            *branch(
+                condition, lambda: _tensors(then.build([])), lambda: _tensors(otherwise.build([]))
+            )
+        ]
+    except InvalidError as error:
+        # A branch that these sizes rule out is an error only in a run that takes it.
+        is_then_possible = _is_possible(then)
+        (taken,) = read_sizes(condition)
+        require_with(equal(taken, int(is_then_possible)), [f"this branch cannot run: {error}"])
+        return (then if is_then_possible else otherwise).build([])
+
+
+def _is_possible(graph: Subgraph) -> bool:
+    try:
+        with building(Block()):
+            graph.build([])
+    except InvalidError:
+        return False
+    return True
+
+
+@operator("Loop")
+def loop(call: Call) -> list[Item]:
+    body: Subgraph = call.required("body")
+    most = _scalar(call.input(0)) if call.optional(0) else None
+    goes_on = _scalar(call.input(1)) if call.optional(1) else _TRUE
+    initial = call.items[2:]
+    if not all(isinstance(item, Tensor) for item in initial):
+        return _unrolled(body, most, goes_on, initial)
+
+    def step(number: Tensor, carried: Sequence[Tensor]) -> Outcome:
+        wish, *results = _tensors(body.build([number, _TRUE, *carried]))
+        return Outcome(_scalar(wish), results[: len(carried)], results[len(carried) :])
+
+    outcome = iterate(most, Outcome(goes_on, _tensors(initial), []), step)
+    return [*outcome.carried, *outcome.stacked]
+
+
+def _unrolled(
+    body: Subgraph, most: Tensor | None, goes_on: Tensor, carried: list[Item]
+) -> list[Item]:
+    steps: list[list[Tensor]] = []
+    while True:
+        number = constant(len(steps), "int64")
+        condition = goes_on if most is None else goes_on & (number < most)
+        if condition.known is None or not condition.is_constant or len(steps) > MOST_UNROLLED:
+            raise UnsupportedError(
+                f"it carries a sequence, so it needs a constant number of steps up to {MOST_UNROLLED}; "
+                "fix that with --dim, or collect the results as a scan output"
+            )
+        if not condition.known.item():
+            stacks = zip(*steps, strict=True)
+            return [
+                *carried,
+                *(concatenate([unsqueeze(it, 0) for it in items], 0) for items in stacks),
+            ]
+        wish, *results = body.build([number, _TRUE, *carried])
+        goes_on = _scalar(wish)
+        steps.append(_tensors(results[len(carried) :]))
+        carried = results[: len(carried)]
+
+
+def _directed(x: Tensor, is_reversed: int) -> Tensor:
+    return take_range(x, 0, x.shape[0] - 1, x.shape[0], -1) if is_reversed else x
+
+
+def _scan(body: Subgraph, states: Sequence[Tensor], sequences: Sequence[Tensor]) -> Outcome:
+    length = sequences[0].shape[0]
+    for sequence in sequences:
+        require_equal(length, sequence.shape[0], "the length of each sequence")
+
+    def step(number: Tensor, carried: Sequence[Tensor]) -> Outcome:
+        results = _tensors(body.build([*carried, *(gather(it, number, 0) for it in sequences)]))
+        return Outcome(_TRUE, results[: len(carried)], results[len(carried) :])
+
+    return iterate(of_sizes(length), Outcome(_TRUE, states, []), step)
+
+
+@operator("Scan")
+def scan(call: Call) -> Sequence[Item]:
+    if call.version < 9:
+        return _batched_scan(call)
+    body: Subgraph = call.required("body")
+    count = call.required("num_scan_inputs")
+    inputs = call.inputs()
+
+    def settings(role: str, count: int) -> list[tuple[int, int]]:
+        lists = (call.attribute(f"scan_{role}_{it}", [0] * count) for it in ("axes", "directions"))
+        return list(zip(*lists, strict=True))
+
+    given = zip(inputs[-count:], settings("input", count), strict=True)
+    sequences = [_directed(move_axis(x, axis, 0), direction) for x, (axis, direction) in given]
+    outcome = _scan(body, inputs[:-count], sequences)
+    found = zip(outcome.stacked, settings("output", len(outcome.stacked)), strict=True)
+    stacked = [
+        move_axis(_directed(x, direction), 0, axis_of(axis, x.rank))
+        for x, (axis, direction) in found
+    ]
+    return [*outcome.carried, *stacked]
+
+
+def _batched_scan(call: Call) -> Sequence[Item]:
+    """In opset 8, everything has a batch axis first."""
+    if call.optional(0):
+        raise UnsupportedError(
+            "it has sequence_lens, which later opsets dropped; export it for opset 9"
+        )
+    body: Subgraph = call.required("body")
+    count = call.required("num_scan_inputs")
+    directions = call.attribute("directions", [0] * count)
+
+    def one_item(items: Sequence[Item]) -> list[Item]:
+        inputs = _tensors(items)
+        sequences = [_directed(*pair) for pair in zip(inputs[-count:], directions, strict=True)]
+        outcome = _scan(body, inputs[:-count], sequences)
+        return [*outcome.carried, *outcome.stacked]
+
+    return _scan(
+        Subgraph(body.input_count, body.output_count, one_item), [], call.inputs(1)
+    ).stacked

@@ -1,0 +1,54 @@
+"""Gather, which reads shapes as often as it reads tables."""
+
+import numpy as np
+
+from dlr_compile._codegen.elements import Elements, Indices, checked_index
+from dlr_compile._codegen.function import Function
+from dlr_compile._codegen.scalar import Scalar
+from dlr_compile._ir.compute import compute
+from dlr_compile._ir.layout import axis_of, reshape, take_range
+from dlr_compile._ir.requirements import require
+from dlr_compile._ir.symbols import read_sizes
+from dlr_compile._ir.tensor import LARGEST_FOLDED, Tensor, from_known
+from dlr_compile._operators.call import Call, operator
+from dlr_compile._sizes import functions as sizes
+from dlr_compile._sizes.polynomial import Size, product
+
+
+@operator("Gather")
+def gather_operator(call: Call) -> Tensor:
+    return gather(call.input(0), call.input(1), call.attribute("axis"))
+
+
+def gather(table: Tensor, indices: Tensor, axis: int) -> Tensor:
+    axis = axis_of(axis, table.rank)
+    length = table.shape[axis]
+    shape = [*table.shape[:axis], *indices.shape, *table.shape[axis + 1 :]]
+    if indices.known is not None and indices.size == 1:
+        (index,) = read_sizes(indices)
+        _require_in_range(index, length)
+        start = sizes.select(sizes.at_least(index, 0), index, index + length)
+        return reshape(take_range(table, axis, start, 1), shape)
+    if indices.known is not None and indices.is_constant and indices.known.size:
+        for extreme in (indices.known.min(), indices.known.max()):
+            _require_in_range(int(extreme), length)
+        if table.known is not None and product(shape) <= max(LARGEST_FOLDED, table.known.size):
+            return from_known(np.take(table.known, indices.known, axis), table.dtype)
+        first = int(indices.known.flat[0])
+        if first >= 0 and np.array_equal(
+            indices.known.ravel(), np.arange(indices.known.size) + first
+        ):
+            return reshape(take_range(table, axis, first, indices.size), shape)
+    stop = axis + indices.rank
+
+    def body(code: Function, at: Indices, table: Elements, indices: Elements) -> Scalar:
+        return table[[*at[:axis], checked_index(code, indices[at[axis:stop]], length), *at[stop:]]]
+
+    return compute("gather", shape, table.dtype, [table, indices], body, axis=axis)
+
+
+def _require_in_range(index: Size, length: Size) -> None:
+    for margin in (length - 1 - index, index + length):
+        require(
+            sizes.at_least(margin, 0), "the index {} is outside an axis of length {}", index, length
+        )
