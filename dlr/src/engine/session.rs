@@ -39,6 +39,9 @@ pub(crate) trait Session: Send + Sync {
 
     fn release_memory(&mut self);
 
+    /// Frees what has been set aside for the next run. The outputs stay.
+    fn release_reserve(&mut self) {}
+
     fn allocator(&self) -> Option<Allocator>;
 
     fn threads(&self) -> Option<usize>;

@@ -85,6 +85,12 @@ impl Context {
         self.lanes().for_each(|lane| *lane = Workspaces::new(kind, &budget));
     }
 
+    /// Frees what `finish_run` has set aside for the next run.
+    pub fn release_reserve(&mut self) {
+        self.memory.pool.release_reserve();
+        self.lanes().for_each(|lane| lane.pool.release_reserve());
+    }
+
     /// Sizes the pools after a successful run, so that one like it will allocate nothing.
     #[inline]
     pub fn finish_run(&mut self) {

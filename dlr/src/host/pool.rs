@@ -195,6 +195,11 @@ impl Pool {
         }
     }
 
+    /// Gives up the arena that is ready for the next reset, which will then ask for one itself.
+    pub fn release_reserve(&mut self) {
+        self.successor = None;
+    }
+
     /// Frees every block.
     #[inline]
     pub fn reset(&mut self) {

@@ -399,8 +399,17 @@ impl Model {
     fn stage_state(&mut self, output_count: usize) -> Result<()> {
         let signature = self.artifact.signature();
         let names = signature.outputs.as_deref().unwrap_or(&self.undeclared_outputs);
-        let outputs = Outputs::new(&*self.session, &names[..output_count]);
-        self.state.stage(Some(outputs), &signature.inputs, &self.budget)
+        let mut stage = |session: &dyn Session| {
+            self.state.stage(
+                Some(Outputs::new(session, &names[..output_count])),
+                &signature.inputs,
+                &self.budget,
+            )
+        };
+        stage(&*self.session).or_else(|_| {
+            self.session.release_reserve();
+            stage(&*self.session)
+        })
     }
 
     pub(super) fn stage_initial_state(&mut self) -> Result<()> {

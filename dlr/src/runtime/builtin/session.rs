@@ -117,6 +117,10 @@ impl Session for VmSession {
         self.has_run = false;
     }
 
+    fn release_reserve(&mut self) {
+        self.context.release_reserve();
+    }
+
     fn allocator(&self) -> Option<Allocator> {
         Some(self.allocator)
     }
