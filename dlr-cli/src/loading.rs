@@ -10,6 +10,8 @@ use clap::builder::{OsStringValueParser, PossibleValuesParser, RangedU64ValuePar
 use clap_lex::OsStrExt;
 use dlr::{Allocator, Artifact, Device, Model, Runtime};
 
+use crate::console;
+
 #[derive(Args)]
 #[command(next_help_heading = "Loading")]
 pub struct LoadOptions {
@@ -44,7 +46,7 @@ pub struct LoadOptions {
 
 impl LoadOptions {
     pub fn load(&self, path: &Path) -> Result<Model> {
-        let artifact = Artifact::open(path)?;
+        let artifact = open(path)?;
         // Not left to the builder, which would check only after a bundled libdlr has been opened.
         if self.verify {
             artifact.verify()?;
@@ -93,6 +95,13 @@ impl RuntimeChoice {
             Self::Libtvm(path) => Runtime::libtvm(path),
         }
     }
+}
+
+/// Opens a model, and reports what is suspect about it.
+pub fn open(path: &Path) -> Result<Artifact> {
+    let artifact = Artifact::open(path)?;
+    artifact.warnings().for_each(|warning| console::report("warning", warning));
+    Ok(artifact)
 }
 
 /// What a model is called in results and case ids: the name of its folder or file, even for `.`.

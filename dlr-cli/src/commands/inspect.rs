@@ -8,7 +8,7 @@ use dlr::{Artifact, DType, Dim, KernelInfo, Runtime, TensorInfo};
 use serde::Serialize;
 
 use super::arguments::MODEL_HELP;
-use crate::console;
+use crate::{console, loading};
 
 /// Describe a model and say whether this machine can run it; runs no model code
 #[derive(Args)]
@@ -31,7 +31,7 @@ pub struct Inspect {
 
 impl Inspect {
     pub fn execute(&self) -> Result<()> {
-        let artifact = Artifact::open(&self.model)?;
+        let artifact = loading::open(&self.model)?;
         let refusal = Runtime::builtin().supports(&artifact).err();
         let description = Description {
             kind: artifact.kind().to_string(),

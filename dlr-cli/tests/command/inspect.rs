@@ -87,3 +87,14 @@ fn a_name_cannot_steer_the_terminal_or_become_a_path() {
     assert!(scratch.dlr("inspect add --json").succeeds().is_ascii());
     assert_eq!(scratch.dlr("inspect add --json").json()["outputs"][0]["name"], NAME);
 }
+
+#[test]
+fn warnings_go_to_standard_error_here_and_on_a_load() {
+    let scratch = Scratch::with(&["graph"]);
+    scratch.write("graph/compiled.meta", "x");
+    for line in ["inspect graph", "inspect graph --json", "test graph"] {
+        let output = scratch.command(line).output().unwrap();
+        assert!(output.status.success(), "{line}");
+        assert_has(&String::from_utf8_lossy(&output.stderr), &["warning: ", "ignored", "compiled.meta"]);
+    }
+}
