@@ -4,7 +4,7 @@
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-use super::thread_pool::wait_until;
+use super::spin::wait_until;
 
 /// Unlike the standard library's, it can be broken, so that a failed task does not strand the rest.
 pub(super) struct Barrier {

@@ -16,6 +16,7 @@ mod pool;
 mod radix;
 mod random;
 mod sort;
+mod spin;
 mod thread_pool;
 
 pub use allocator::Allocator;

@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
 
+use super::spin::wait_until;
 use crate::value::{Error, Result};
 
 /// How long an idle worker stays awake in a run, where the next launch is a serial kernel away.
@@ -186,20 +187,6 @@ impl Shared {
                 }
                 self.unfinished.fetch_sub(1, Release);
             }
-        }
-    }
-}
-
-/// Spins for a few microseconds, and then lets other threads have the CPU between looks.
-pub(super) fn wait_until(is_done: impl Fn() -> bool) {
-    const SPINS: u32 = 400;
-    let mut looks = 0;
-    while !is_done() {
-        if looks < SPINS {
-            looks += 1;
-            std::hint::spin_loop();
-        } else {
-            thread::yield_now();
         }
     }
 }

@@ -4,8 +4,7 @@ use std::env::consts::{ARCH, OS};
 
 use dlr_sys::abi::{kDLCPU, kDLCUDA, kDLOpenCL};
 
-use crate::artifact::Program;
-use crate::artifact::{Artifact, ModelKind};
+use crate::artifact::{Artifact, ModelKind, Program};
 use crate::engine::Device;
 use crate::format::device::device_name;
 use crate::format::library::LINKED_PARAMS;

@@ -5,11 +5,11 @@ use std::ops::Range;
 
 use super::bytecode::Instruction;
 use super::executable::{Constant, Executable, Function};
+use super::layout::Layout;
 use crate::format::device::accelerator;
 use crate::format::kernel::KernelInfo;
 use crate::format::params::read_tensor;
 use crate::format::reader::Reader;
-use crate::format::relay::Layout;
 use crate::value::{Error, Result, bail, ensure, error, limits, list};
 
 pub(crate) const MAGIC: u64 = 0xD225_DE2F_4214_151D;

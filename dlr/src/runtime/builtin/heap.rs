@@ -11,8 +11,7 @@ use dlr_sys::abi::{DLDevice, DLTensor, kDLCPU};
 
 use super::program::Cell;
 use super::scalars::{Dims, first_integer};
-use crate::host::{Block, Pool};
-use crate::host::{Budget, Reservation};
+use crate::host::{Block, Budget, Pool, Reservation};
 use crate::value::{
     ALIGNMENT, Buffer, DType, EMPTY, Error, RawType, Result, TensorView, bail, ensure, error,
 };

@@ -8,8 +8,7 @@ use dlr_sys::Kernel;
 use dlr_sys::abi::{TVMValue, kTVMDLTensorHandle, kTVMNullptr};
 
 use super::heap::{Heap, Id, Kind, Object, Owner};
-use crate::host::Context;
-use crate::host::Reservation;
+use crate::host::{Context, Reservation};
 use crate::value::{Result, bail};
 
 /// A kernel with less data than this is done before another thread could start on it.

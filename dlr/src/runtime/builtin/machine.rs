@@ -12,8 +12,7 @@ use super::module::Module;
 use super::program::{Callee, Op, Operand, Shape, Size, Slot};
 use super::scalars::Dims;
 use crate::engine::{KernelCall, RunControl};
-use crate::host::Context;
-use crate::host::{Budget, Reservation};
+use crate::host::{Budget, Context, Reservation};
 use crate::value::{DType, Result, bail, ensure, error, limits};
 
 /// The tables of a run, which are kept for the next.

@@ -5,8 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::heap::{Heap, Id, Kind, Owner};
-use crate::host::Pool;
-use crate::host::{Budget, Reservation};
+use crate::host::{Budget, Pool, Reservation};
 use crate::value::{DType, Result, TensorView, bail, limits};
 
 pub(super) struct Results {

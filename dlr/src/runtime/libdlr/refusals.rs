@@ -4,8 +4,7 @@
 use std::collections::HashSet;
 
 use super::library::Dlr;
-use crate::artifact::Artifact;
-use crate::artifact::Program;
+use crate::artifact::{Artifact, Program};
 use crate::engine::Device;
 use crate::format::relay::Layout;
 use crate::format::relay::executable::{Constant, Executable};

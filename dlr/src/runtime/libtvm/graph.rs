@@ -5,11 +5,10 @@ use std::collections::HashMap;
 use std::ffi::CString;
 
 use super::api::{Argument, Array, Function, Module, Tvm, Value, with_host};
-use crate::ErrorKind::{Execution, InvalidModel, Unsupported};
-use crate::artifact::Artifact;
-use crate::artifact::Weight;
+use crate::artifact::{Artifact, Weight};
 use crate::engine::Device;
 use crate::runtime::vendor::{self, Borrowed, Output};
+use crate::value::ErrorKind::{Execution, InvalidModel, Unsupported};
 use crate::value::{Result, TensorView, bail};
 
 pub(super) struct GraphExecutor {

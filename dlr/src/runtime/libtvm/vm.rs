@@ -4,11 +4,11 @@
 use dlr_sys::Staging;
 
 use super::api::{Argument, Array, Function, Module, Tvm, Value, with_host};
-use crate::ErrorKind::{Execution, InvalidModel, Unsupported};
 use crate::artifact::Artifact;
 use crate::engine::Device;
 use crate::host::Allocator;
 use crate::runtime::vendor::{self, Output};
+use crate::value::ErrorKind::{Execution, InvalidModel, Unsupported};
 use crate::value::{Error, Result, TensorView, bail, limits};
 
 const MAIN: Argument = Argument::Text(c"main");
