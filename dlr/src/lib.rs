@@ -14,7 +14,22 @@
 //!
 //! An [`Artifact`] is a model's files, read and verified. A [`ModelBuilder`] loads one onto a
 //! [`Runtime`], by default the built-in one, which needs nothing installed. The [`Model`] takes
-//! inputs and lends out its [`Outputs`].
+//! inputs and lends out its [`Outputs`]. The repository's `docs/embedding.md` has a recipe for each
+//! of these:
+//!
+//! | To | Use |
+//! |---|---|
+//! | Feed a frame without a copy | [`Model::input_mut`] |
+//! | Set the inputs and run in one call | [`Model::run_on`] |
+//! | Keep results past the next run | [`Outputs::to_tensors`] |
+//! | Run on several threads at once | [`Model::fork`], [`Model::fork_with_threads`] |
+//! | Stop a run | [`Model::run_with`] |
+//! | Carry state from run to run | [`Model::bind_state`] |
+//! | Chain models | [`Pipeline`] |
+//! | Tell failures apart | [`Error::kind`] |
+//!
+//! Models load only on Linux. Elsewhere the crate compiles and an [`Artifact`] opens, but loading is
+//! [`Unsupported`](ErrorKind::Unsupported).
 //!
 //! # Where trust ends
 //!

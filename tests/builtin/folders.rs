@@ -6,8 +6,10 @@ use std::os::unix::ffi::OsStrExt;
 
 use dlr::ErrorKind::*;
 use dlr::{Artifact, Model};
-use dlr_testkit::{check_cases, copy_of, expect_error, fixture, link_c};
+use dlr_testkit::{check_cases, copy_of, expect_error, fixture, in_own_process, link_c};
 use tempfile::TempDir;
+
+use crate::shell::Workshop;
 
 #[test]
 fn any_stem_any_path_and_any_extra_files() {
@@ -119,4 +121,94 @@ fn files_past_their_limits_are_refused_unread() {
         fs::File::options().write(true).open(folder.path().join(file)).unwrap().set_len(len).unwrap();
         expect_error(Artifact::open(&folder), LimitExceeded, &[file, &len.to_string()]);
     }
+}
+
+#[test]
+fn a_link_to_nothing_is_named_whichever_part_it_is() {
+    let parts = [
+        ("add", "compiled.meta"),
+        ("add", "compiled.so"),
+        ("add", "code.ro"),
+        ("graph", "compiled_model.json"),
+        ("graph", "compiled.params"),
+        ("late_bound", "compiled.params"),
+    ];
+    for (name, part) in parts {
+        for target in ["gone", part, "manifest/inside"] {
+            let workshop = Workshop::with(name).after(&format!("rm {part}; ln -s {target} {part}"));
+            expect_error(
+                Artifact::open(workshop.path("model")),
+                InvalidModel,
+                &[part, target, "leads to no file"],
+            );
+        }
+    }
+    let unneeded =
+        Workshop::with("add").after("ln -s gone old.meta; ln -s gone labels.json; ln -s gone x.params");
+    check_cases(&mut Model::load(unneeded.path("model")).unwrap(), fixture("add"));
+}
+
+#[test]
+fn a_library_takes_the_parts_with_its_stem() {
+    let folder = TempDir::new().unwrap();
+    let names = ["add", "graph", "late_bound", "single_vm"];
+    for name in names {
+        for file in fs::read_dir(fixture(name)).unwrap().map(|entry| entry.unwrap().path()) {
+            if let Some(extension) = file.extension() {
+                fs::copy(&file, folder.path().join(format!("{name}.v1.{}", extension.display()))).unwrap();
+            }
+        }
+    }
+    expect_error(
+        Artifact::open(&folder),
+        InvalidModel,
+        &["add.v1.so", "graph.v1.so", "give the path of one"],
+    );
+    for name in names {
+        let mut model = Model::load(folder.path().join(format!("{name}.v1.so"))).unwrap();
+        assert_eq!(model.output_info(), Artifact::open(fixture(name)).unwrap().output_info());
+        check_cases(&mut model, fixture(name));
+    }
+    expect_error(Artifact::open(fixture("add").join("compiled.so")), InvalidModel, &["give the folder"]);
+}
+
+#[test]
+fn a_part_that_may_not_be_read_is_named() {
+    in_own_process(&[], || {
+        for part in ["compiled_model.json", "compiled.so", "compiled.params", "compiled.meta"] {
+            let workshop = Workshop::with("graph").after(&format!("chmod -R a+rX ..; chmod 0 {part}"));
+            // SAFETY: the call takes no pointer. For any user but root it changes nothing.
+            let user = unsafe { libc::setfsuid(65534) };
+            let opened = Artifact::open(workshop.path("model"));
+            // SAFETY: as above.
+            unsafe { libc::setfsuid(user as libc::uid_t) };
+            expect_error(opened, Io, &[part, "Permission denied"]);
+        }
+    });
+}
+
+#[test]
+fn running_out_of_descriptors_is_blamed_on_nothing_else() {
+    in_own_process(&[], || {
+        let with_dependency = crate::updates::version(1);
+        let packed = Workshop::with("graph").after("tar czf ../a .");
+        let single = fixture("single_vm").join("compiled.so");
+        let limit = libc::rlimit { rlim_cur: 64, rlim_max: 64 };
+        // SAFETY: the call only reads `limit`.
+        assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &limit) }, 0);
+        for path in [&fixture("add"), &fixture("graph"), with_dependency.path(), &packed.path("a"), &single] {
+            let mut hoard: Vec<_> = std::iter::from_fn(|| fs::File::open("/dev/null").ok()).collect();
+            let mut failures = 0;
+            while let Err(error) = Model::load(path) {
+                let message = error.to_string();
+                assert!(
+                    message.contains("Too many open files") && !message.contains("installed"),
+                    "{message}"
+                );
+                failures += 1;
+                hoard.pop().expect("it should load with this many");
+            }
+            assert!(failures > 0);
+        }
+    });
 }

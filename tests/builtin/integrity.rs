@@ -1,14 +1,17 @@
 //! Manifests. The fixtures' own digests come from Python's `hashlib`.
 
 use std::fs;
+use std::path::Path;
 
-use dlr::ErrorKind::Integrity;
+use blake2::{Blake2s256, Digest};
+use dlr::ErrorKind::{Integrity, LimitExceeded};
 use dlr::{Artifact, Model};
 use dlr_testkit::{copy_of, expect_error, fixture};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::archives::tar;
+use crate::shell::{Workshop, shell};
 
 /// BLAKE2s-256 of "abc", from RFC 7693, and of nothing.
 const ABC: &str = "508c5e8c327c14e2e1a72ba34eeb452f37458b209ed63a294d999b4c86675982";
@@ -16,22 +19,29 @@ const NOTHING: &str = "69217a3079908094e11121d042354a7c1f55b6482ca1a51e1b250dfd1
 
 /// A fixture with a complete manifest, which like Neo's lists two files by one base name.
 fn listed(name: &str) -> TempDir {
-    use blake2::{Blake2s256, Digest};
     let folder = copy_of(fixture(name));
     let path = |file| folder.path().join(file);
     fs::create_dir(path("IOC-INF")).unwrap();
     fs::write(path("IOC-INF/notes.txt"), "abc").unwrap();
     fs::write(path("notes.txt"), "").unwrap();
-    let library = Blake2s256::digest(fs::read(path("compiled.so")).unwrap());
-    let library: String = library.iter().map(|byte| format!("{byte:02X}")).collect();
-    let mut manifest: Value = serde_json::from_slice(&fs::read(path("manifest")).unwrap()).unwrap();
-    let more = [("compiled.so", &*library), ("notes.txt", ABC), ("notes.txt", NOTHING)];
-    manifest["files"]
-        .as_array_mut()
-        .unwrap()
-        .extend(more.map(|(name, hash)| json!({"name": name, "hash": hash})));
-    fs::write(path("manifest"), manifest.to_string()).unwrap();
+    list_library(folder.path());
+    add_to_manifest(folder.path(), "notes.txt", ABC);
+    add_to_manifest(folder.path(), "notes.txt", NOTHING);
     folder
+}
+
+/// A fixture's manifest leaves out the library, whose bytes depend on the linker.
+pub fn list_library(folder: &Path) {
+    let digest = Blake2s256::digest(fs::read(folder.join("compiled.so")).unwrap());
+    let digest: String = digest.iter().map(|byte| format!("{byte:02X}")).collect();
+    add_to_manifest(folder, "compiled.so", &digest);
+}
+
+fn add_to_manifest(folder: &Path, name: &str, digest: &str) {
+    let path = folder.join("manifest");
+    let mut manifest: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+    manifest["files"].as_array_mut().unwrap().push(json!({"name": name, "hash": digest}));
+    fs::write(path, manifest.to_string()).unwrap();
 }
 
 #[test]
@@ -77,4 +87,28 @@ fn a_part_that_cannot_be_checked_fails() {
     expect_error(Artifact::open(&folder).unwrap().verify(), Integrity, &["does not list", "compiled.so"]);
     fs::remove_file(folder.path().join("manifest")).unwrap();
     expect_error(Artifact::open(&folder).unwrap().verify(), Integrity, &["no readable manifest"]);
+}
+
+#[test]
+fn a_manifest_that_cannot_be_read_says_why_and_stops_only_the_check() {
+    let too_large =
+        Workshop::with("add").after("mv code.ro compiled.ro; truncate -s 5M manifest; tar cSf ../a .");
+    for name in ["model", "model/compiled.so", "a"] {
+        expect_error(
+            Artifact::open(too_large.path(name)).unwrap().verify(),
+            LimitExceeded,
+            &["manifest", "5242880"],
+        );
+    }
+    let gone = Workshop::with("add").after("ln -sf gone manifest");
+    expect_error(Artifact::open(gone.path("model")).unwrap().verify(), Integrity, &["manifest", "gone"]);
+}
+
+#[test]
+fn a_kubernetes_volume_is_checked_through_its_links() {
+    let folder = listed("conv");
+    shell(folder.path(), "mkdir ..v1; mv * ..v1; ln -s ..v1 ..data; ln -s ..data/* .");
+    Artifact::open(&folder).unwrap().verify().unwrap();
+    fs::write(folder.path().join("IOC-INF/notes.txt"), "abd").unwrap();
+    expect_error(Artifact::open(&folder).unwrap().verify(), Integrity, &["notes.txt", ABC]);
 }

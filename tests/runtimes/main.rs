@@ -10,3 +10,4 @@ mod libraries;
 mod options;
 mod real_models;
 mod refusals;
+mod state;
