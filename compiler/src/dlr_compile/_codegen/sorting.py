@@ -1,0 +1,53 @@
+"""Heapsort of positions: n log n whatever the values, in no memory beyond the positions."""
+
+from collections.abc import Callable
+
+from dlr_compile._codegen.elements import Elements
+from dlr_compile._codegen.function import Function
+from dlr_compile._codegen.scalar import Index, Scalar
+
+# Whether what is at one position comes before what is at another. It must break every tie.
+Precedes = Callable[[Scalar, Scalar], Scalar]
+
+
+def is_less(a: Scalar, b: Scalar) -> Scalar:
+    """As in numpy's sort, NaN is above every number."""
+    return ~(a >= b) & ~a.is_nan() if a.is_float else a < b
+
+
+def sift_down(code: Function, heap: Elements, start: Index, stop: Index, order: Precedes) -> None:
+    """Mends a heap, whose root is the entry that comes last, after a change at `start`."""
+    end = code.scalar(stop)
+    entry = heap[start]
+    hole = code.variable(start)
+    child = code.variable(hole.get() * 2 + 1)
+    with code.while_true(lambda: child.get() < end):
+        left = child.get()
+        right = (left + 1).minimum(end - 1)
+        later = order(heap[left], heap[right]).choose(right, left)
+        descends = order(entry, heap[later])
+        with code.when(descends):
+            heap[hole.get()] = heap[later]
+            hole.set(later)
+        child.set(descends.choose(later * 2 + 1, end))
+    heap[hole.get()] = entry
+
+
+def make_heap(code: Function, heap: Elements, order: Precedes) -> None:
+    """Fills a vector with its own positions, as a heap."""
+    count = code.scalar(heap.shape[0])
+    with code.loop(0, count) as position:
+        heap[position] = position
+    parents = count >> 1
+    with code.loop(0, parents) as step:
+        sift_down(code, heap, parents - 1 - step, count, order)
+
+
+def sort_heap(code: Function, heap: Elements, order: Precedes) -> None:
+    count = code.scalar(heap.shape[0])
+    with code.loop(1, count) as step:
+        end = count - step
+        last = heap[0]
+        heap[0] = heap[end]
+        heap[end] = last
+        sift_down(code, heap, 0, end, order)

@@ -1,0 +1,115 @@
+"""Pad. A negative amount crops."""
+
+import numpy as np
+
+from dlr_compile._codegen.elements import Elements, Indices
+from dlr_compile._codegen.function import Function
+from dlr_compile._codegen.scalar import Scalar
+from dlr_compile._ir.compute import compute
+from dlr_compile._ir.graph import InvalidError
+from dlr_compile._ir.layout import axis_of, full, reshape, take_range
+from dlr_compile._ir.requirements import require, require_at_least
+from dlr_compile._ir.tensor import MOST_SIZES, Tensor, as_tensor, from_known
+from dlr_compile._operators.call import Call, operator
+from dlr_compile._sizes import functions as sizes
+from dlr_compile._sizes.polynomial import Size, is_fixed, product
+
+# Before and after each axis.
+Pads = list[tuple[Size, Size]]
+
+
+@operator("Pad")
+def pad(call: Call) -> Tensor:
+    x = call.input()
+    mode = call.choice("mode", "constant", "reflect", "edge", "wrap")
+    pads = _pads(call, x.rank)
+    value = call.optional(2)
+    if value is None or value.size == 0:
+        value = as_tensor(call.attribute("value", 0), x.dtype)
+    if mode == "constant":
+        return pad_with(x, pads, reshape(value, []))
+    for axis, (before, after) in enumerate(pads):
+        x = _cropped(x, axis, sizes.maximum(-before, 0), sizes.maximum(-after, 0))
+    return _extended(x, [(sizes.maximum(a, 0), sizes.maximum(b, 0)) for a, b in pads], mode)
+
+
+def _pads(call: Call, rank: int) -> Pads:
+    amounts = call.sizes("paddings" if call.version == 1 else "pads", 1) or []
+    named = call.ints("axes", 3)
+    axes = [axis_of(axis, rank) for axis in (range(rank) if named is None else named)]
+    if len(amounts) != 2 * len(axes) or len({*axes}) < len(axes):
+        raise InvalidError(
+            f"expected two pads for each of the different axes {axes}, found {len(amounts)}"
+        )
+    pairs = {axis: (amounts[n], amounts[n + len(axes)]) for n, axis in enumerate(axes)}
+    return [pairs.get(axis, (0, 0)) for axis in range(rank)]
+
+
+def _cropped(x: Tensor, axis: int, before: Size, after: Size) -> Tensor:
+    require_at_least(x.shape[axis], before + after, f"axis {axis}, which is cropped,")
+    return take_range(x, axis, before, x.shape[axis] - before - after)
+
+
+def _padded_shape(x: Tensor, pads: Pads) -> list[Size]:
+    return [before + size + after for size, (before, after) in zip(x.shape, pads, strict=True)]
+
+
+def pad_with(x: Tensor, pads: Pads, value: Tensor) -> Tensor:
+    shape = _padded_shape(x, pads)
+    for axis, size in enumerate(shape):
+        require_at_least(size, 0, f"axis {axis}, with its pads,")
+    amounts = [amount for pair in pads for amount in pair]
+    if all(sizes.at_least(0, amount) == 1 for amount in amounts):
+        for axis, (before, after) in enumerate(pads):
+            x = _cropped(x, axis, -before, -after)
+        return x
+    if x.size == 0:
+        return full(shape, value, x.dtype)
+    is_small = is_fixed(*amounts, *shape) and min(amounts) >= 0 and product(shape) <= MOST_SIZES
+    if x.known is not None and value.known is not None and is_small:
+        padded = np.full([*map(int, shape)], value.known.item(), object)
+        padded[tuple(slice(a, a + n) for (a, _), n in zip(pads, x.shape, strict=True))] = x.known
+        return from_known(padded, x.dtype)
+
+    def body(code: Function, at: Indices, x: Elements, value: Elements) -> Scalar:
+        source = [position - before for position, (before, _) in zip(at, pads, strict=True)]
+        is_inside = code.scalar(True, "bool")
+        for position, size, pair in zip(source, x.shape, pads, strict=True):
+            if pair != (0, 0):
+                is_inside &= position.is_below(size)
+        return code.only_if(is_inside, lambda: x[source], value[()])
+
+    return compute("pad", shape, x.dtype, [x, value], body, reads_once=True, pads=tuple(pads))
+
+
+def _extended(x: Tensor, pads: Pads, mode: str) -> Tensor:
+    if all(pair == (0, 0) for pair in pads):
+        return x
+    for axis, (size, pair) in enumerate(zip(x.shape, pads, strict=True)):
+        has_source = sizes.maximum(sizes.at_least(size, 1), sizes.equal(sum(pair), 0))
+        require(has_source, f"axis {axis} is empty, so the mode {mode} has nothing to pad it with")
+
+    def body(code: Function, at: Indices, x: Elements) -> Scalar:
+        return x[
+            [
+                position if pair == (0, 0) else _source(code, position - pair[0], size, mode)
+                for position, size, pair in zip(at, x.shape, pads, strict=True)
+            ]
+        ]
+
+    return compute(f"pad_{mode}", _padded_shape(x, pads), x.dtype, [x], body)
+
+
+def _source(code: Function, position: Scalar, size: Size, mode: str) -> Scalar:
+    """The position within an axis that one outside it copies."""
+    if mode == "edge":
+        return position.clamp(0, size - 1)
+
+    def folded() -> Scalar:
+        if mode == "wrap":
+            return position % sizes.maximum(size, 1)
+        period = code.scalar(sizes.maximum(2 * size - 2, 1))
+        phase = position % period
+        return phase.minimum(period - phase)
+
+    return code.only_if(~position.is_below(size), folded, position)

@@ -1,0 +1,100 @@
+"""Range. Where its bounds come from shapes, its length stays an expression of them."""
+
+import math
+
+import numpy as np
+
+from dlr_compile._codegen.elements import Elements, Indices
+from dlr_compile._codegen.function import Function
+from dlr_compile._codegen.scalar import Scalar
+from dlr_compile._dtypes import FLOATS
+from dlr_compile._ir.compute import compute
+from dlr_compile._ir.graph import InvalidError, Value, current_block
+from dlr_compile._ir.layout import reshape
+from dlr_compile._ir.positions import arange
+from dlr_compile._ir.requirements import require
+from dlr_compile._ir.symbols import FARTHEST, read_count
+from dlr_compile._ir.tensor import Tensor
+from dlr_compile._operators.call import Call, operator
+from dlr_compile._sizes import functions as sizes
+from dlr_compile._sizes.polynomial import Expression, Size
+
+# Up to here, every whole number has a float of its own.
+_LARGEST_EXACT = {"float32": 2**24, "float64": 2**53}
+_ZERO_STEP = "expected a delta other than 0"
+_TOO_LONG = f"expected finite bounds that are at most {FARTHEST} steps apart"
+
+
+@operator("Range")
+def range_of(call: Call) -> Tensor:
+    # The 16-bit floats are always computed with as float32.
+    call.ignore("stash_type")
+    start, limit, delta = (reshape(call.input(position), []) for position in range(3))
+    count = _known_count(start, limit, delta)
+    if count is None:
+        body = _count_floats if start.dtype in FLOATS else _count_integers
+        count = read_count(compute("count", [], "int64", [start, limit, delta], body), FARTHEST)
+    wide = "float32" if start.dtype.endswith("float16") else start.dtype
+    return (arange(count).cast(wide) * delta.cast(wide) + start.cast(wide)).cast(start.dtype)
+
+
+def _known_count(*bounds: Tensor) -> Size | None:
+    if bounds[0].dtype in FLOATS and all(bound.is_constant for bound in bounds):
+        return _constant_count(*(float(np.asarray(bound.known)) for bound in bounds))
+    start, limit, delta = map(_whole_number, bounds)
+    if start is None or limit is None or delta is None:
+        return None
+    for bound, number in zip(bounds, (start, limit, delta), strict=True):
+        if isinstance(number, Expression) and bound.dtype in FLOATS:
+            is_exact = sizes.at_least(_LARGEST_EXACT[bound.dtype], sizes.maximum(number, -number))
+            require(is_exact, f"{bound.dtype} cannot count as far as {{}}", number)
+    require(1 - sizes.equal(delta, 0), _ZERO_STEP)
+    direction = sizes.select(sizes.at_least(delta, 0), 1, -1)
+    return sizes.ceil_divide(sizes.maximum((limit - start) * direction, 0), delta * direction)
+
+
+def _constant_count(start: float, limit: float, delta: float) -> int:
+    if delta == 0:
+        raise InvalidError(_ZERO_STEP)
+    steps = (limit - start) / delta
+    if not steps <= FARTHEST:
+        raise InvalidError(_TOO_LONG)
+    return math.ceil(max(steps, 0))
+
+
+def _whole_number(x: Value) -> Size | None:
+    """It sees through a cast to a float, which is how `arange(n, dtype=float)` is exported."""
+    if x.known is not None:
+        number = x.known.item()
+        if isinstance(number, Expression):
+            return number
+        return int(number) if float(number).is_integer() else None
+    if x.dtype in _LARGEST_EXACT:
+        for node in reversed(current_block().nodes):
+            if x in node.outputs:
+                is_same = node.kind == "reshape" or node.attributes.get("function") == "cast"
+                source = node.inputs[0] if is_same else None
+                if source is None or (node.kind != "reshape" and source.dtype in FLOATS):
+                    return None
+                return _whole_number(source)
+    return None
+
+
+def _count_floats(code: Function, _: Indices, *bounds: Elements) -> Scalar:
+    start, limit, delta = (bound[()].cast("float64") for bound in bounds)
+    code.check(~delta.equals(0), _ZERO_STEP)
+    steps = ((limit - start) / delta).math("ceil")
+    code.check(steps <= FARTHEST, _TOO_LONG)
+    return steps.maximum(0).cast("int64")
+
+
+def _count_integers(code: Function, _: Indices, *bounds: Elements) -> Scalar:
+    start, limit, delta = (bound[()].cast("int64") for bound in bounds)
+    code.check(~delta.equals(0), _ZERO_STEP)
+    low = (delta > 0).choose(start, limit)
+    high = (delta > 0).choose(limit, start)
+    # Without a sign, the distance between any two fits.
+    steps = ((high - low).cast("uint64") - 1) / abs(delta).cast("uint64") + 1
+    count = (low < high).choose(steps, 0)
+    code.check(count <= FARTHEST, _TOO_LONG)
+    return count.cast("int64")

@@ -1,0 +1,204 @@
+"""Operators that read or write at indexes from data. Updates of one element apply in order."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dlr_compile._codegen.elements import Elements, Indices, checked_index
+from dlr_compile._codegen.function import Function
+from dlr_compile._codegen.scalar import Scalar
+from dlr_compile._ir.compute import compute, update
+from dlr_compile._ir.functions import FUNCTIONS
+from dlr_compile._ir.graph import InvalidError
+from dlr_compile._ir.layout import axis_of, full
+from dlr_compile._ir.positions import replaced
+from dlr_compile._ir.requirements import require, require_at_least, require_equal, require_shape
+from dlr_compile._ir.tensor import MOST_SIZES, Tensor, from_known
+from dlr_compile._operators.call import Call, operator
+from dlr_compile._sizes import functions as sizes
+from dlr_compile._sizes.polynomial import Size, product
+
+_REDUCTIONS = {"add": "add", "mul": "multiply", "max": "maximum", "min": "minimum"}
+_REDUCTIONS_OF_BOOLS = {"add": "or", "mul": "and", "max": "or", "min": "and"}
+
+# One array of positions for each leading axis.
+Places = tuple[NDArray[np.int64], ...]
+
+
+@operator("GatherElements")
+def gather_elements(call: Call) -> Tensor:
+    x, indices = call.inputs()
+    axis = _element_axis(call, x, indices)
+    if x.known is not None and (places := _known_elements(x, indices, axis)):
+        return from_known(x.known[places], x.dtype)
+
+    def body(code: Function, at: Indices, x: Elements, indices: Elements) -> Scalar:
+        return x[replaced(at, axis, checked_index(code, indices[at], x.shape[axis]))]
+
+    return compute("gather_elements", indices.shape, x.dtype, [x, indices], body)
+
+
+@operator("Scatter", "ScatterElements")
+def scatter_elements(call: Call) -> Tensor:
+    x, indices, updates = call.inputs()
+    axis = _element_axis(call, x, indices)
+    shape = require_shape(indices.shape, updates.shape, "the updates")
+    _require_room(x.shape[axis : axis + 1], indices.size)
+    reduction = _reduction(call)
+    if folded := _folded(x, _known_elements(x, indices, axis), updates, reduction):
+        return folded
+
+    def body(
+        code: Function, outer: Indices, indices: Elements, updates: Elements, y: Elements
+    ) -> None:
+        with code.loops(shape[axis:]) as inner:
+            at = (*outer, *inner)
+            place = replaced(at, axis, checked_index(code, indices[at], y.shape[axis]))
+            _write(y, place, updates[at], reduction)
+
+    cost = product(shape[axis:])
+    return update("scatter_elements", shape[:axis], [indices, updates], x, body, cost)
+
+
+@operator("GatherND")
+def gather_nd(call: Call) -> Tensor:
+    x, indices = call.inputs()
+    batch = call.attribute("batch_dims", 0)
+    if not 0 <= batch < min(x.rank, indices.rank):
+        raise InvalidError(f"expected batch_dims below the ranks of {x} and {indices}")
+    # The rank of the result follows from it.
+    depth = int(indices.shape[-1])
+    if depth > x.rank - batch:
+        raise InvalidError(f"expected indexes of at most {x.rank - batch} axes, found {depth}")
+    require_shape(x.shape[:batch], indices.shape[:batch], "the indices")
+    if x.known is not None and not batch and (places := _known_tuples(x, indices)):
+        return from_known(x.known[places], x.dtype)
+    outer = indices.rank - 1
+
+    def body(code: Function, at: Indices, x: Elements, indices: Elements) -> Scalar:
+        place = _checked_tuple(code, indices, at[:outer], x.shape[batch : batch + depth])
+        return x[[*at[:batch], *place, *at[outer:]]]
+
+    shape = [*indices.shape[:-1], *x.shape[batch + depth :]]
+    return compute("gather_nd", shape, x.dtype, [x, indices], body)
+
+
+@operator("ScatterND")
+def scatter_nd(call: Call) -> Tensor:
+    x, indices, updates = call.inputs()
+    depth = x.rank + indices.rank - 1 - updates.rank
+    if not indices.rank or not 0 <= depth <= x.rank:
+        raise InvalidError(f"cannot update {x} with {updates} at {indices}")
+    require_equal(depth, indices.shape[-1], "the last axis of the indices")
+    require_shape((*indices.shape[:-1], *x.shape[depth:]), updates.shape, "the updates")
+    _require_room(x.shape[:depth], indices.size)
+    reduction = _reduction(call)
+    if folded := _folded(x, _known_tuples(x, indices), updates, reduction):
+        return folded
+
+    def body(code: Function, _: Indices, indices: Elements, updates: Elements, y: Elements) -> None:
+        with code.loops(indices.shape[:-1]) as outer:
+            place = _checked_tuple(code, indices, outer, y.shape[:depth])
+            with code.loops(y.shape[depth:]) as inner:
+                _write(y, (*place, *inner), updates[(*outer, *inner)], reduction)
+
+    return update("scatter_nd", [], [indices, updates], x, body)
+
+
+@operator("TensorScatter")
+def tensor_scatter(call: Call) -> Tensor:
+    cache = call.input()
+    new = call.input(1)
+    axis = axis_of(call.attribute("axis"), cache.rank)
+    is_circular = call.choice("mode", "linear", "circular") == "circular"
+    if axis == 0 or new.rank != cache.rank:
+        raise InvalidError(f"cannot write {new} into {cache} along axis {axis}")
+    length = cache.shape[axis]
+    count = new.shape[axis]
+    shape = require_shape(replaced(cache.shape, axis, count), new.shape, "the update")
+    require_at_least(length, count, f"axis {axis} of the cache")
+    starts = call.optional(2) or full(shape[:1], 0, "int64")
+    require_shape(shape[:1], starts.shape, "write_indices")
+
+    def body(code: Function, at: Indices, new: Elements, starts: Elements, y: Elements) -> None:
+        start = starts[at[0]]
+        if is_circular:
+            code.check(start >= 0, "expected a write index of at least 0, found {}", start)
+            position = (start % length + at[axis]) % length
+        else:
+            problem = "expected a write index from 0 to {}, found {}"
+            code.check(start.is_below(length - count + 1), problem, length - count, start)
+            position = start + at[axis]
+        with code.loops(shape[axis + 1 :]) as inner:
+            y[(*at[:axis], position, *inner)] = new[(*at, *inner)]
+
+    cost = product(shape[axis + 1 :])
+    return update("tensor_scatter", shape[: axis + 1], [new, starts], cache, body, cost)
+
+
+def _element_axis(call: Call, x: Tensor, indices: Tensor) -> int:
+    axis = axis_of(call.attribute("axis"), x.rank)
+    if indices.rank != x.rank:
+        raise InvalidError(f"expected indices of rank {x.rank}, found {indices}")
+    for other in replaced(range(x.rank), axis):
+        require_at_least(x.shape[other], indices.shape[other], f"axis {other} of the data")
+    return axis
+
+
+def _require_room(lengths: Sequence[Size], index_count: Size) -> None:
+    """No kernel runs for an empty result, so none would check its indexes."""
+    fits = sizes.maximum(sizes.at_least(product(lengths), 1), sizes.equal(index_count, 0))
+    require(fits, "expected no index into an empty axis, found {}", index_count)
+
+
+def _checked_tuple(
+    code: Function, indices: Elements, at: Indices, lengths: Sequence[Size]
+) -> list[Scalar]:
+    return [checked_index(code, indices[[*at, n]], length) for n, length in enumerate(lengths)]
+
+
+def _reduction(call: Call) -> str | None:
+    """One of `FUNCTIONS`."""
+    names = _REDUCTIONS_OF_BOOLS if call.input().dtype == "bool" else _REDUCTIONS
+    return names.get(call.choice("reduction", "none", *names))
+
+
+def _write(y: Elements, place: Indices, value: Scalar, reduction: str | None) -> None:
+    y[place] = FUNCTIONS[reduction].in_kernel(y[place], value) if reduction else value
+
+
+# Exporters also edit shapes with these operators, and a shape has to stay known.
+
+
+def _known_elements(x: Tensor, indices: Tensor, axis: int) -> Places | None:
+    if indices.known is None or not _are_known(x, indices):
+        return None
+    return _if_in_range(x, replaced(tuple(np.indices(indices.known.shape)), axis, indices.known))
+
+
+def _known_tuples(x: Tensor, indices: Tensor) -> Places | None:
+    if indices.known is None or not _are_known(x, indices):
+        return None
+    return _if_in_range(x, tuple(np.moveaxis(indices.known, -1, 0)))
+
+
+def _are_known(x: Tensor, indices: Tensor) -> bool:
+    return x.known is not None and indices.is_constant and max(x.size, indices.size) <= MOST_SIZES
+
+
+def _if_in_range(x: Tensor, places: Places) -> Places | None:
+    """A bad index is left to the run, which may never take the branch that has it."""
+    pairs = zip(places, map(int, x.shape), strict=False)
+    return places if all(np.all((-n <= place) & (place < n)) for place, n in pairs) else None
+
+
+def _folded(
+    x: Tensor, places: Places | None, updates: Tensor, reduction: str | None
+) -> Tensor | None:
+    if not places or reduction or x.known is None or updates.known is None:
+        return None
+    result = x.known.astype(object)
+    for at in np.ndindex(np.shape(places[0])):
+        result[tuple(place[at] for place in places)] = updates.known[at]
+    return from_known(result, x.dtype)
