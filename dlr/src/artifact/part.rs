@@ -7,6 +7,7 @@ use crate::value::limits::{BINARY_BYTES, GRAPH_BYTES, METADATA_BYTES};
 
 pub(super) const MANIFEST: &str = "manifest";
 /// The vendor runtime that Neo packs with a model.
+#[cfg(any(feature = "archive", feature = "libdlr"))]
 pub(super) const BUNDLED_LIBDLR: &str = "libdlr.so";
 const RUNTIMES: &[&str] = &["libdlr", "dlr.dll", "libtvm", "libtvm_runtime"];
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::sync::mpsc;
+use std::thread;
 use std::time::Duration;
 
 use dlr::{CancelToken, DType, ErrorKind, Model};
@@ -100,7 +101,9 @@ fn only_a_whole_update_with_the_same_inputs_is_adopted() {
     let mut offer = |name, damage| {
         let update = Workshop::with(name);
         list_library(&update.path("model"));
-        let offered = reload::offer(&update.after(damage).path("model"), &inputs, &sender);
+        let update = update.after(damage);
+        let load = || reload::offer(&update.path("model"), &inputs, &sender);
+        let offered = thread::scope(|scope| scope.spawn(load).join().unwrap());
         model.input_mut::<f32>("x", &[1, 16]).unwrap();
         reload::adopt(&mut model, &receiver);
         let is_replaced = model.input("x").is_err();

@@ -1,11 +1,12 @@
-use std::error::Error;
 use std::path::Path;
 use std::sync::mpsc::{Receiver, Sender};
 
 use dlr::{Artifact, Model, TensorInfo};
 
-/// On a thread of its own, whenever the files have changed.
-pub fn offer(path: &Path, inputs: &[TensorInfo], updates: &Sender<Model>) -> Result<(), Box<dyn Error>> {
+type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+/// On a thread of its own, whenever the files have changed. `inputs` is `model.input_info().to_vec()`.
+pub fn offer(path: &Path, inputs: &[TensorInfo], updates: &Sender<Model>) -> Result<(), Failure> {
     let artifact = Artifact::open(path)?;
     if artifact.input_info() != inputs {
         return Err("the new model takes other inputs".into());
