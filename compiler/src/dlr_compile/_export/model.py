@@ -50,5 +50,6 @@ def _require_static(main: Block) -> None:
     nodes = [node for node in Dataflow(main).nodes if node.kind in reasons]
     if lines := dict.fromkeys(f"\n  {node.origin}: {reasons[node.kind]}" for node in nodes):
         raise CompileError(
-            f"the graph executor runs a fixed list of kernels; use --executor vm for:{''.join(lines)}"
+            "the graph executor runs a fixed list of kernels; use --executor vm for:"
+            + "".join(lines)
         )

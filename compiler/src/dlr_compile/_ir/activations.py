@@ -48,7 +48,7 @@ def as_rows(x: Tensor, axis: int) -> Tensor:
 
 
 def standardised(x: Tensor, axes: Iterable[int], epsilon: float) -> tuple[Tensor, Tensor, Tensor]:
-    """`x` with mean 0 and variance 1 along `axes`, the mean, and the reciprocal of the deviation."""
+    """`x` with mean 0 and variance 1 along `axes`, the mean, and the factor that it took."""
     reduced = list(axes)
     centre = mean(x, reduced)
     deviation = x - centre

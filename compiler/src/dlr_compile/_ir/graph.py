@@ -14,7 +14,7 @@ from dlr_compile._sizes.polynomial import Shape, Size, product
 
 
 class UnsupportedError(Exception):
-    """The model is valid, but cannot be compiled. The message ends with a way out, if it has one."""
+    """The model is valid, but cannot be compiled. The message may end with a way out."""
 
 
 class InvalidError(Exception):

@@ -19,7 +19,7 @@ from dlr_compile._sizes.polynomial import product
 
 
 def reduce(function: str, x: Tensor, axes: Iterable[int], keep: bool = True) -> Tensor:
-    """Combines with "add", "multiply", "maximum" or "minimum". Reduced axes stay, as 1, if `keep`."""
+    """By "add", "multiply", "maximum" or "minimum". Reduced axes stay, as 1, if `keep`."""
     reduced = sorted({axis_of(axis, x.rank) for axis in axes})
     result = _reduce(function, x, reduced)
     return result if keep else squeeze(result, *reduced)

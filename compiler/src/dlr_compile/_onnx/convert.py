@@ -115,5 +115,6 @@ def _as_output(name: str, item: Item) -> Tensor:
 def _require_known_type(what: str, dtype: str) -> None:
     if dtype not in dtypes.ALL:
         raise CompileError(
-            f"{what} holds {dtype}, and dlr takes {', '.join(dtypes.ALL)}; convert it outside the model"
+            f"{what} holds {dtype}, and dlr takes {', '.join(dtypes.ALL)}; "
+            "convert it outside the model"
         )

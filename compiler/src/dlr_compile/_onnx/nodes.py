@@ -178,7 +178,7 @@ class NodeConverter:
         if converter is None and not (schema and _has_body(schema)):
             kind = "this operator" if schema else "operators that ONNX does not define"
             raise UnsupportedError(
-                f"dlr cannot compile {kind}; export the model with standard operators in its place, "
+                f"dlr cannot compile {kind}; export the model with other operators in its place, "
                 "or cut it there with onnx.utils.extract_model and do that step in the app"
             )
         if self._doubtful & {

@@ -88,8 +88,8 @@ def _unrolled(
         condition = goes_on if most is None else goes_on & (number < most)
         if condition.known is None or not condition.is_constant or len(steps) > MOST_UNROLLED:
             raise UnsupportedError(
-                f"it carries a sequence, so it needs a constant number of steps up to {MOST_UNROLLED}; "
-                "fix that with --dim, or collect the results as a scan output"
+                "it carries a sequence, so it needs a constant number of steps, up to "
+                f"{MOST_UNROLLED}; fix that with --dim, or collect the results as a scan output"
             )
         if not condition.known.item():
             stacks = zip(*steps, strict=True)

@@ -111,7 +111,7 @@ def squeeze(call: Call) -> Tensor:
         axes = [axis for axis, size in enumerate(x.shape) if size == 1]
         for axis, size in enumerate(x.shape):
             if size != 1:
-                problem = f"axis {axis} is 1 and would be squeezed too; name the axes, or fix it with --dim"
+                problem = f"axis {axis} is 1 too; name the axes to squeeze, or fix it with --dim"
                 require(1 - sizes.equal(size, 1), problem)
     return layout.squeeze(x, *axes)
 
