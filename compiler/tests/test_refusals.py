@@ -19,7 +19,8 @@ def test_every_unsupported_node_is_listed_even_behind_another():
         node("Relu", "a", "b", name="innocent"),
         node("Riddle", "b", "c", domain="vendor", name="second"),
         node("Cast", "x", "text", to=onnx.TensorProto.STRING, name="third"),
-        node("Cast", "text", "d", to=onnx.TensorProto.FLOAT, name="bystander"),
+        node("Size", "text", "count", name="bystander"),
+        node("CastLike", "count x", "d"),
         node("Gelu", "d", "e", approximate="cubic", name="fourth"),
     ]
     message = refusal(make_model(nodes, {"x": floats(2)}))

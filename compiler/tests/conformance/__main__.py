@@ -4,6 +4,7 @@ import argparse
 import re
 import sys
 from collections import Counter
+from pathlib import Path
 
 from compiler.tests.conformance.suite import (
     Verdict,
@@ -12,6 +13,31 @@ from compiler.tests.conformance.suite import (
     judge_alone,
     with_open_dimensions,
 )
+from compiler.tests.conformance.table import page
+
+LEAST_SHARE_RIGHT = 0.95
+
+
+def run(pattern, is_open, judged_by=judge):
+    verdicts = {}
+    for name, case in cases().items():
+        if re.search(pattern, name):
+            verdicts[name], reason = judged_by(
+                case, with_open_dimensions(case) if is_open else None
+            )
+            if verdicts[name] in (Verdict.REFUSED, Verdict.WRONG):
+                print(
+                    f"{verdicts[name].value}: {name}: {' '.join(reason.split())[:300]}", flush=True
+                )
+    counts = Counter(verdicts.values())
+    print(", ".join(f"{counts[verdict]} {verdict.value}" for verdict in Verdict))
+    return verdicts
+
+
+def passes(verdicts):
+    counts = Counter(verdicts.values())
+    least = LEAST_SHARE_RIGHT * (counts[Verdict.RIGHT] + counts[Verdict.REFUSED])
+    return counts[Verdict.WRONG] == 0 and counts[Verdict.RIGHT] >= least
 
 
 def main():
@@ -19,17 +45,18 @@ def main():
     parser.add_argument("pattern", nargs="?", default="", help="a regular expression")
     parser.add_argument("--open", action="store_true", help="with the inputs' dimensions left open")
     parser.add_argument("--all", action="store_true", help="also those that onnxruntime fails")
+    parser.add_argument(
+        "--page", type=Path, help="run all in both forms, and write the manual's page"
+    )
     arguments = parser.parse_args()
-    verdicts = Counter()
-    for name, case in cases().items():
-        if re.search(arguments.pattern, name):
-            model = with_open_dimensions(case) if arguments.open else None
-            verdict, reason = (judge_alone if arguments.all else judge)(case, model)
-            verdicts[verdict] += 1
-            if verdict in (Verdict.REFUSED, Verdict.WRONG):
-                print(f"{verdict.value}: {name}: {' '.join(reason.split())[:300]}", flush=True)
-    print(", ".join(f"{verdicts[verdict]} {verdict.value}" for verdict in Verdict))
-    return int(verdicts[Verdict.WRONG] > 0)
+    if arguments.page is None:
+        return passes(
+            run(arguments.pattern, arguments.open, judge_alone if arguments.all else judge)
+        )
+    fixed = run("", is_open=False)
+    opened = run("", is_open=True)
+    arguments.page.write_text(page(fixed, opened))
+    return passes(fixed) and Verdict.WRONG not in opened.values()
 
 
-sys.exit(main())
+sys.exit(not main())

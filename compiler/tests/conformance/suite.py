@@ -39,7 +39,7 @@ class Case:
     def operator(self):
         """The operator under test. An expanded test spells out its function."""
         nodes = self.model.graph.node
-        return nodes[0].op_type if len(nodes) == 1 else "(several)"
+        return nodes[0].op_type if len(nodes) == 1 else "Several nodes"
 
 
 @cache

@@ -20,7 +20,8 @@ def graph_of(main: Routine, input_names: Sequence[str], kernels: Kernels) -> tup
         graph.add_step(
             step, kernels.names[kernels.number_of(step)] if isinstance(step, Call) else "__nop"
         )
-    return json.dumps(graph.document(), indent=1), graph.params()
+    # TVM cannot read a `\\u` escape.
+    return json.dumps(graph.document(), indent=1, ensure_ascii=False), graph.params()
 
 
 class _Graph:

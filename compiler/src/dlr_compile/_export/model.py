@@ -36,7 +36,7 @@ def write_model(
         )
     else:
         graph, params = graph_of(routine, input_names, kernels)
-        (folder / "compiled_model.json").write_text(graph)
+        (folder / "compiled_model.json").write_text(graph, "utf-8")
         (folder / "compiled.params").write_bytes(params)
     return kernels.names
 
