@@ -1,0 +1,1 @@
+"""Passes that change which numbers a graph computes with."""

@@ -1,0 +1,131 @@
+"""Keeps a quantised model in integers, where its nodes go through floats and back.
+
+Elements move as codes, products of codes are summed as int32, and a function of one code becomes
+a table.
+"""
+
+import numpy as np
+
+from dlr_compile._ir import quantised
+from dlr_compile._ir.graph import Block, Node
+from dlr_compile._ir.layout import reshape, transpose
+from dlr_compile._ir.quantised import BYTES
+from dlr_compile._ir.tensor import Tensor, constant
+from dlr_compile._lowering.dataflow import Dataflow
+from dlr_compile._precision.rewriting import Rewriter, again, operands
+from dlr_compile._precision.tables import tabulate
+
+# Each element of their results is one of their first input's, whatever its type.
+_MOVES = ("reshape", "transpose", "slice", "max_pool", "gather", "resize_nearest")
+# So many products of two centred bytes always fit int32.
+_DEEPEST_SUM = (2**31 - 1) // 255**2
+
+
+def in_integers(block: Block) -> Block:
+    return _Integers(block).run() if _has_codes(block) else block
+
+
+def _has_codes(block: Block) -> bool:
+    inner = (it for node in block.nodes for it in node.attributes.values() if isinstance(it, Block))
+    return any(node.kind == "dequantise" for node in block.nodes) or any(map(_has_codes, inner))
+
+
+def _is_uniform(node: Node) -> bool:
+    """Whether a node that quantises or dequantises has one known, positive scale for bytes."""
+    _, scale, zero = node.inputs
+    if scale.known is None or scale.rank or zero.rank or zero.dtype not in BYTES:
+        return False
+    return bool(0 < scale.known < np.inf)
+
+
+class _Integers(Rewriter):
+    def __init__(self, block: Block) -> None:
+        super().__init__(block)
+        flow = Dataflow(block)
+        self._used_once = {value for value in flow.producer if flow.only_user(value)}
+
+    def rewrite_inner(self, block: Block) -> Block:
+        return in_integers(block)
+
+    def rewrite(self, node: Node) -> Tensor | None:
+        if node.kind == "quantise":
+            return self._quantised(*operands(node)) if _is_uniform(node) else None
+        if not any(self.producer(value, "dequantise") for value in node.inputs):
+            return None
+        if node.kind in _MOVES and (moved := self._moved(node)):
+            return moved
+        if node.kind in ("conv", "matmul") and (product := self._product(node)):
+            return product
+        result = again(node, [self._operand(node, value) for value in operands(node)])
+        if node.outputs[0] in self._used_once:
+            self._used_once.add(result)
+        return result
+
+    def _operand(self, user: Node, value: Tensor) -> Tensor:
+        source = self.producer(value, "dequantise")
+        if source is None:
+            return value
+        arrays = [it.known for it in source.inputs if it.known is not None]
+        stays_coded = user.kind in ("matmul", *_MOVES) or source.attributes["blocks"]
+        if len(arrays) == len(source.inputs) and not stays_coded:
+            # The float kernels rearrange their weights now.
+            return constant(quantised.dequantised_array(*arrays)).cast(value.dtype)
+        # With one user, it is computed on the spot.
+        return again(source, source.inputs) if user.kind == "elementwise" else value
+
+    def _moved(self, node: Node) -> Tensor | None:
+        source = self.producer(node.inputs[0], "dequantise")
+        if source is None or source.attributes["blocks"]:
+            return None
+        codes, scale, zero = operands(source)
+        if node.kind == "transpose":
+            order = node.attributes["order"]
+            codes, scale, zero = (
+                transpose(it, order) if it.rank else it for it in (codes, scale, zero)
+            )
+        elif not _is_uniform(source):
+            return None
+        elif node.kind == "reshape" and codes.is_constant:
+            codes = reshape(codes, node.outputs[0].shape)
+        else:
+            codes = again(node, [codes, *node.inputs[1:]], codes.dtype)
+        return quantised.dequantise(codes, scale, zero, dtype=node.outputs[0].dtype)
+
+    def _product(self, node: Node) -> Tensor | None:
+        left, right = (self.producer(value, "dequantise") for value in node.inputs)
+        if left is None or right is None or right.attributes["blocks"]:
+            return None
+        x, scale, zero = operands(left)
+        weights, scales, zeros = operands(right)
+        are_bytes = x.dtype in BYTES and weights.dtype in BYTES and zeros.dtype in BYTES
+        if not are_bytes or scale.rank or not weights.is_constant or weights.size == 0:
+            return None
+        is_conv = node.kind == "conv"
+        channels = weights.shape[0 if is_conv else -1]
+        per_channel = (channels, *[1] * (weights.rank - 1)) if is_conv else (1, channels)
+        if any(it.shape not in ((), per_channel) for it in (scales, zeros)):
+            return None
+        if int(weights.size) // int(channels) > _DEEPEST_SUM or not (is_conv or weights.rank == 2):
+            return None
+        sums = again(node, [quantised.centre(x, zero), quantised.centre(weights, zeros)], "int32")
+        step = scale * quantised.along(scales, 1 if is_conv else sums.rank - 1, sums.rank)
+        return sums.cast("float32") * step
+
+    def _quantised(self, x: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
+        if (joined := self.producer(x, "concatenate")) and x in self._used_once:
+            parts = [self._quantised(part, scale, zero) for part in operands(joined)]
+            return again(joined, parts, zero.dtype)
+        if (move := self.producer(x, "reshape", "max_pool")) and x in self._used_once:
+            return again(move, [self._quantised(operands(move)[0], scale, zero)], zero.dtype)
+        source = self.producer(x, "dequantise")
+        result = quantised.quantise(again(source, source.inputs) if source else x, scale, zero)
+        node = self.producer(result, "quantise")
+        assert node is not None
+        if not (found := tabulate(node, self.producer)):
+            return result
+        codes, table = found
+        assert isinstance(codes, Tensor)
+        if codes.dtype == zero.dtype and np.array_equal(table, quantised.every_byte(codes.dtype)):
+            return codes
+        # A mere change of scale is faster in vector arithmetic.
+        return result if source else quantised.look_up(codes, table)

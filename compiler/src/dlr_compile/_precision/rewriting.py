@@ -1,0 +1,69 @@
+"""Copies a block, with other nodes in the place of some."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import cast
+
+from dlr_compile._ir.graph import Block, Node, Value, add_node, building, on_behalf_of
+from dlr_compile._ir.tensor import Tensor
+
+
+def operands(node: Node) -> list[Tensor]:
+    return cast("list[Tensor]", node.inputs)
+
+
+def again(node: Node, inputs: Sequence[Value], dtype: str | None = None) -> Tensor:
+    """The result of a node like `node`, on other inputs of the same shapes."""
+    result = Tensor(dtype or node.outputs[0].dtype, node.outputs[0].shape)
+    add_node(node.kind, inputs, [result], **node.attributes)
+    return result
+
+
+class Rewriter:
+    """The old block stays as it is. Nodes that nothing needs any more are left to the lowering."""
+
+    def __init__(self, block: Block) -> None:
+        self._old = block
+        self._new = Block(list(block.parameters))
+        self._producers: dict[Value, Node] = {}
+        self._indexed = 0
+
+    def rewrite(self, node: Node) -> Tensor | None:
+        """What stands for the node's one output, or `None` to keep the node."""
+        raise NotImplementedError
+
+    def rewrite_inner(self, block: Block) -> Block:
+        """The same for a branch or the body of a loop."""
+        return block
+
+    def producer(self, value: Value, *kinds: str) -> Node | None:
+        """The node of the new block that gives `value`, if it is of one of `kinds`."""
+        for node in self._new.nodes[self._indexed :]:
+            self._producers.update(dict.fromkeys(node.outputs, node))
+        self._indexed = len(self._new.nodes)
+        found = self._producers.get(value)
+        return found if found and found.kind in kinds else None
+
+    def run(self) -> Block:
+        substitutes: dict[Value, Value] = {}
+        with building(self._new):
+            for old in self._old.nodes:
+                inner = {
+                    name: self.rewrite_inner(block)
+                    for name, block in old.attributes.items()
+                    if isinstance(block, Block)
+                }
+                if inner:
+                    self._new.nodes.append(replace(old, attributes={**old.attributes, **inner}))
+                    continue
+                node = replace(old, inputs=[substitutes.get(it, it) for it in old.inputs])
+                with on_behalf_of(node.origin):
+                    result = self.rewrite(node) if len(node.outputs) == 1 else None
+                    if result is None:
+                        self._new.nodes.append(node)
+                    else:
+                        substitutes[node.outputs[0]] = result
+                        # An inner block may read the old value.
+                        add_node("reshape", [result], node.outputs)
+        self._new.results = [substitutes.get(value, value) for value in self._old.results]
+        return self._new
