@@ -8,7 +8,7 @@ models=$!
 check() {
   local runner=$1
   shift
-  set -- "$@" --workspace --exclude dlr-benches --exclude dlr-examples
+  set -- "$@" --workspace --exclude dlr-benches --exclude 'dlr-example*'
   (
     export PATH=$OLDEST_TOOLCHAIN/bin:$PATH CARGO_TARGET_DIR=target/cross CARGO_PROFILE_DEV_DEBUG=false
     # The command's own tests make Cargo build it in the same pass. They cannot start it under qemu.
