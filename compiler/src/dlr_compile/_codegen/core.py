@@ -5,6 +5,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
+LINE_BYTES = 64
+LINE_FLOATS = LINE_BYTES // 4
+
 
 @dataclass(frozen=True)
 class Core:
@@ -15,10 +18,35 @@ class Core:
     # The float32 in one vector register, and how many such registers there are.
     lanes: int
     registers: int
+    # The smallest caches among current cores of the kind, so that no block overflows one.
+    l1_bytes: int = 32 * 1024
+    l2_bytes: int = 256 * 1024
+
+    @property
+    def l1_floats(self) -> int:
+        return self.l1_bytes // 4
+
+    @property
+    def l2_floats(self) -> int:
+        return self.l2_bytes // 4
+
+    @property
+    def widens_float16(self) -> bool:
+        """Whether an instruction does. Elsewhere LLVM would call a library for each lane."""
+        return self.lanes >= 8 or self.triple.startswith("aarch64")
 
 
 X86_64 = Core("x86_64-unknown-linux-gnu", "x86-64", "", lanes=4, registers=16)
 X86_64_V3 = Core("x86_64-unknown-linux-gnu", "x86-64-v3", "", lanes=8, registers=16)
+X86_64_V4 = Core(
+    "x86_64-unknown-linux-gnu",
+    "x86-64-v4",
+    # Without this, LLVM may split each vector in two.
+    "-prefer-256-bit",
+    lanes=16,
+    registers=32,
+    l2_bytes=1024 * 1024,
+)
 AARCH64 = Core("aarch64-unknown-linux-gnu", "generic", "+neon", lanes=4, registers=32)
 ARMV7 = Core("armv7-unknown-linux-gnueabihf", "generic", "+neon", lanes=4, registers=16)
 

@@ -8,6 +8,7 @@ from hashlib import sha256
 from dlr_compile._codegen.listing import Listing
 from dlr_compile._codegen.pointer import Pointer, memory_type
 from dlr_compile._codegen.scalar import Index, Operand, Scalar, scalar
+from dlr_compile._codegen.vector import Lanes, Vector, splat
 
 # The values that one message can show.
 MESSAGE_VALUES = 6
@@ -51,6 +52,16 @@ class Function(Listing):
         variable = Variable(self.stack("float32" if dtype.endswith("float16") else dtype), dtype)
         variable.set(initial)
         return variable
+
+    def splat(self, value: Operand) -> Vector:
+        return splat(self, value)
+
+    def vector_variable(self, initial: Vector) -> Pointer:
+        """A stack slot, which LLVM turns into a register."""
+        with self.in_prologue():
+            slot = Pointer(self, self.let(f"alloca {initial.kind}"))
+        slot.store(initial)
+        return slot
 
     def _branch(self, condition: Scalar) -> str:
         """Continue in the block where `condition` holds; return the other block's label."""
@@ -107,6 +118,36 @@ class Function(Listing):
         """Every index of that shape, in row-major order."""
         with ExitStack() as stack:
             yield tuple(stack.enter_context(self.loop(0, extent)) for extent in extents)
+
+    def chunks(self, total: Index, size: int) -> Iterator[tuple[Scalar, Lanes]]:
+        """Start and length of each piece: a loop over the whole ones, then the remainder."""
+        if isinstance(total, int):
+            yield from self.fixed_chunks(total, size)
+            return
+        count = self.scalar(total).as_natural()
+        rest = count % size
+        whole = (count - rest).as_natural()
+        with self.loop(0, whole, size) as start:
+            yield start, size
+        with self.when(rest > 0):
+            yield whole, rest
+
+    def fixed_chunks(self, total: Index, size: int) -> Iterator[tuple[Scalar, int]]:
+        """Like `chunks`, but the remainder of an open total comes one at a time."""
+        if isinstance(total, int):
+            whole = total - total % size
+            if whole:
+                with self.loop(0, whole, size) as start:
+                    yield start, size
+            if total > whole:
+                yield self.scalar(whole), total - whole
+            return
+        rest = self.scalar(total).as_natural() // size * size
+        with self.loop(0, rest, size) as start:
+            yield start, size
+        if size > 1:
+            with self.loop(rest, total) as start:
+                yield start, 1
 
     def fold(
         self, extents: Sequence[Index], initial: Scalar, step: Callable[..., Scalar]

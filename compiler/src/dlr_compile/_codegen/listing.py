@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from dlr_compile._codegen.core import current_core
 from dlr_compile._sizes.polynomial import Source
 
 
@@ -18,6 +19,10 @@ class Listing:
         # Sizes and atoms that the prologue has computed.
         self.known_sizes: dict[object, str] = {}
         self._names = 0
+
+    @property
+    def lanes(self) -> int:
+        return current_core().lanes
 
     def fresh_name(self) -> str:
         self._names += 1

@@ -4,8 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from dlr_compile._codegen.core import current_core
 from dlr_compile._codegen.listing import Listing
 from dlr_compile._codegen.scalar import Index, Operand, Scalar, register_type, scalar
+from dlr_compile._codegen.vector import Lanes, Vector, first_lanes, shuffle, splat
+from dlr_compile._dtypes import SIGNED
+from dlr_compile._sizes.polynomial import Size
 
 _STORED_AS = {"bool": "uint8", "float16": "uint16", "bfloat16": "uint16"}
 
@@ -16,7 +20,7 @@ def memory_type(dtype: str) -> str:
 
 @dataclass(frozen=True)
 class Pointer:
-    """Offsets count elements."""
+    """Offsets count elements. No access touches more lanes than it is told."""
 
     code: Listing
     name: str
@@ -49,3 +53,85 @@ class Pointer:
         stored_as = _STORED_AS.get(self.dtype, self.dtype)
         stored = element.cast("uint8") if self.dtype == "bool" else element.reinterpret(stored_as)
         self.code.do(f"store {stored.kind} {stored}, ptr {self}")
+
+    def load(self, lanes: Lanes | None = None, stride: Size = 1) -> Vector:
+        """Elements of any type, as floats. The other lanes hold no particular value."""
+        code = self.code
+        lanes = code.lanes if lanes is None else lanes
+        if stride == 0:
+            return self.broadcast()
+        if stride != 1:
+            return self._gather(lanes, stride)
+        element = memory_type(self.dtype)
+        kind = f"<{code.lanes} x {element}>"
+        if isinstance(lanes, int):
+            loaded = code.let(f"load <{lanes} x {element}>, ptr {self}, align 1")
+            picks = [min(lane, lanes) for lane in range(code.lanes)]
+            return self._widened(shuffle(code, loaded, lanes, picks, element))
+        mask = first_lanes(code, lanes)
+        arguments = [("ptr", self), (mask.kind, mask), (kind, "zeroinitializer")]
+        return self._widened(code.intrinsic(kind, f"masked.load.{self._suffix}", *arguments))
+
+    def broadcast(self) -> Vector:
+        return splat(self.code, self.get().cast("float32"))
+
+    def store(self, vector: Vector, lanes: Lanes | None = None) -> None:
+        assert self.dtype == "float32"
+        code = self.code
+        lanes = code.lanes if lanes is None else lanes
+        if isinstance(lanes, int):
+            narrowed = shuffle(code, vector.name, code.lanes, range(lanes))
+            code.do(f"store <{lanes} x float> {narrowed}, ptr {self}, align 4")
+        else:
+            mask = first_lanes(code, lanes)
+            arguments = [(vector.kind, vector), ("ptr", self), (mask.kind, mask)]
+            code.intrinsic("void", f"masked.store.{self._suffix}", *arguments)
+
+    def prefetch(self) -> None:
+        """Start loading this line. Any address will do: a prefetch never faults."""
+        read = ("i32", 0)
+        keep_in_l2 = ("i32", 2)
+        data = ("i32", 1)
+        self.code.intrinsic("void", "prefetch.p0", ("ptr", self), read, keep_in_l2, data)
+
+    @property
+    def _suffix(self) -> str:
+        element = memory_type(self.dtype)
+        return f"v{self.code.lanes}{ {'float': 'f32', 'double': 'f64'}.get(element, element) }.p0"
+
+    def _gather(self, lanes: Lanes, stride: Size) -> Vector:
+        """An open number of lanes must be at least one."""
+        code = self.code
+        kind = f"<{code.lanes} x {memory_type(self.dtype)}>"
+        vector = "zeroinitializer"
+        for lane in range(lanes if isinstance(lanes, int) else code.lanes):
+            position = lane if isinstance(lanes, int) else (lanes - 1).minimum(lane)
+            element = memory_type(self.dtype)
+            loaded = code.let(f"load {element}, ptr {self + position * stride}")
+            vector = code.let(f"insertelement {kind} {vector}, {element} {loaded}, i32 {lane}")
+        return self._widened(vector)
+
+    def _widened(self, stored: str) -> Vector:
+        code = self.code
+        kind = f"<{code.lanes} x {memory_type(self.dtype)}>"
+        floats = f"<{code.lanes} x float>"
+        if self.dtype == "float32":
+            return Vector(code, stored)
+        if self.dtype == "float16" and current_core().widens_float16:
+            halves = code.let(f"bitcast {kind} {stored} to <{code.lanes} x half>")
+            return Vector(code, code.let(f"fpext <{code.lanes} x half> {halves} to {floats}"))
+        if self.dtype.endswith("float16"):
+            words = code.let(f"zext {kind} {stored} to <{code.lanes} x i32>")
+            upper = Vector.of_bits(code, words).on_bits("shl", 16)
+            return upper if self.dtype == "bfloat16" else _decode_float16(upper)
+        signed = "sitofp" if self.dtype in SIGNED else "uitofp"
+        conversion = "fptrunc" if self.dtype == "float64" else signed
+        return Vector(code, code.let(f"{conversion} {kind} {stored} to {floats}"))
+
+
+def _decode_float16(upper: Vector) -> Vector:
+    """From the upper half of each lane."""
+    shifted = upper.on_bits("and", 0x7FFF_0000).on_bits("lshr", 3)
+    size = shifted * 2.0**112
+    is_finite = size.compare("olt", 2.0**16)
+    return is_finite.choose(size, shifted.on_bits("or", 0x7F80_0000)).intrinsic("copysign", upper)

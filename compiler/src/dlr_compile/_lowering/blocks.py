@@ -8,9 +8,9 @@ import numpy as np
 from dlr_compile._ir.graph import Block, Node, Value
 from dlr_compile._lowering import plan
 from dlr_compile._lowering.context import Context, Replacement, Rule
-from dlr_compile._lowering.copies import as_buffer, concatenated, copied, reshaped
+from dlr_compile._lowering.copies import as_buffer, concatenated, converted, copied, reshaped
 from dlr_compile._lowering.dataflow import Dataflow
-from dlr_compile._lowering.generic import GenericKernel, is_cheap, reads_once
+from dlr_compile._lowering.generic import GenericKernel, is_cheap, is_widening, reads_once
 from dlr_compile._lowering.kernel import Kernel
 from dlr_compile._lowering.plan import Buffer, Routine
 from dlr_compile._lowering.sizing import with_sizing
@@ -32,8 +32,9 @@ class _Lowering:
         self._block = block
         self._rules = rules
         self._flow = Dataflow(block)
-        self._context = Context(self._flow, set(), self._view)
+        self._context = Context(self._flow, set(), self._view, self._stored)
         self._views = ChainMap({}, outer)
+        self._widened: dict[Value, View] = {}
         # The values that their one user will compute for itself, and how many nodes that takes.
         self._deferred: dict[Value, Node] = {}
         self._depths: dict[Value, int] = {}
@@ -74,6 +75,12 @@ class _Lowering:
         self._views.update(zip(values, map(View.whole, buffers), strict=True))
 
     def _view(self, value: Value) -> View:
+        stored = self._stored(value)
+        if stored.dtype != value.dtype and value not in self._widened:
+            self._widened[value] = converted(stored, value.dtype)
+        return self._widened.get(value, stored)
+
+    def _stored(self, value: Value) -> View:
         if value not in self._views:
             if value in self._deferred:
                 self._generic(self._deferred.pop(value))
@@ -85,7 +92,7 @@ class _Lowering:
         return self._views[value]
 
     def _generic(self, node: Node) -> None:
-        views = GenericKernel(self._view, self._deferred).build(node)
+        views = GenericKernel(self._context, self._deferred).build(node)
         self._views.update(zip(node.outputs, views, strict=True))
 
     def _lower(self, node: Node) -> None:
@@ -103,6 +110,8 @@ class _Lowering:
                 self._control(plan.Branch, node, 1, attributes["then"], attributes["otherwise"])
             case "loop":
                 self._control(plan.Repeat, node, len(node.outputs), attributes["body"])
+            case "elementwise" if is_widening(node) and node.inputs[0] not in self._deferred:
+                self._views[node.outputs[0]] = self._view(node.inputs[0])
             case _ if self._can_defer(node):
                 self._deferred[node.outputs[0]] = node
             case _:
@@ -111,18 +120,18 @@ class _Lowering:
     def _moved(self, node: Node) -> View:
         attributes = node.attributes
         shape = node.outputs[0].shape
-        views = [self._view(value) for value in node.inputs]
+        view = self._stored(node.inputs[0])
         match node.kind:
             case "reshape":
-                return reshaped(views[0], shape)
+                return reshaped(view, shape)
             case "transpose":
-                return views[0].transposed(attributes["order"])
+                return view.transposed(attributes["order"])
             case "slice":
                 axis = attributes["axis"]
-                return views[0].sliced(axis, attributes["start"], shape[axis], attributes["step"])
+                return view.sliced(axis, attributes["start"], shape[axis], attributes["step"])
             case "broadcast":
-                return views[0].broadcast(shape)
-        return concatenated(views, attributes["axis"], shape)
+                return view.broadcast(shape)
+        return concatenated([*map(self._view, node.inputs)], attributes["axis"], shape)
 
     def _can_defer(self, node: Node) -> bool:
         result = node.outputs[0]

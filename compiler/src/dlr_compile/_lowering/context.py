@@ -15,6 +15,8 @@ class Context:
     claimed: set[Node]
     # Where a value lies. Ask only in `build`, and only for what the replaced nodes read.
     view: Callable[[Value], View]
+    # Like `view`, but a float32 that is only a cast of another type may still have that type.
+    stored: Callable[[Value], View]
 
 
 @dataclass(frozen=True)

@@ -9,18 +9,29 @@ from dlr_compile._lowering.view import View, inverse, runs
 from dlr_compile._sizes.functions import estimate
 from dlr_compile._sizes.polynomial import Shape, Size, product
 
+# A larger constant stays narrow in the model, and each run widens it.
+LARGEST_CONVERTED = 4096
 
-def copied(view: View) -> View:
+
+def copied(view: View, dtype: str | None = None) -> View:
     """A buffer of the run's own, even of a constant."""
     axes = runs(view.shape, view.strides)
     extents = tuple(size for size, _ in axes)
     kernel = Kernel()
     source = Elements.at(kernel.read(view), extents, tuple(stride for _, stride in axes))
-    target = Elements.at(kernel.write(view.shape, view.dtype), extents)
+    target = Elements.at(kernel.write(view.shape, dtype or view.dtype), extents)
     nest = Nest(extents, 1)
     with nest.indexes(kernel) as index:
         target[index] = source[index]
     return kernel.finish("copy", nest.tasks, nest.work)[0]
+
+
+def converted(view: View, dtype: str) -> View:
+    """In the same order in memory."""
+    if view.is_constant and int(product(view.shape)) <= LARGEST_CONVERTED:
+        return View.of_array(view.array().astype(dtype))
+    order = view.memory_order()
+    return copied(view.transposed(order), dtype).transposed(inverse(order))
 
 
 def contiguous(view: View) -> View:

@@ -1,12 +1,13 @@
 """A kernel for any node, from its definition. Cheap nodes before it are computed on the spot."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 from dlr_compile._codegen.elements import Elements
 from dlr_compile._codegen.scalar import Index, Scalar
 from dlr_compile._ir.compute import CHEAP, Formula, Script
 from dlr_compile._ir.functions import FUNCTIONS
 from dlr_compile._ir.graph import Node, Value
+from dlr_compile._lowering.context import Context
 from dlr_compile._lowering.copies import as_buffer, copied
 from dlr_compile._lowering.kernel import Kernel, Nest
 from dlr_compile._lowering.view import View, inverse
@@ -21,6 +22,12 @@ def is_cheap(node: Node) -> bool:
     )
 
 
+def is_widening(node: Node) -> bool:
+    """A cast that kernels make as they load."""
+    is_cast = node.kind == "elementwise" and node.attributes["function"] == "cast"
+    return is_cast and node.outputs[0].dtype == "float32"
+
+
 def reads_once(node: Node, value: Value) -> bool:
     if node.kind == "elementwise":
         return value.shape == node.outputs[0].shape
@@ -29,9 +36,10 @@ def reads_once(node: Node, value: Value) -> bool:
 
 
 class GenericKernel:
-    def __init__(self, view: Callable[[Value], View], deferred: Mapping[Value, Node]) -> None:
+    def __init__(self, context: Context, deferred: Mapping[Value, Node]) -> None:
         """`deferred` has the producers of the values that lie in no buffer."""
-        self._view = view
+        self._view = context.view
+        self._stored = context.stored
         self._deferred = deferred
         self._kernel = Kernel()
         self._inlined = 0
@@ -78,7 +86,7 @@ class GenericKernel:
         alike = [value for value in self._stored_inputs(node) if value.rank == rank]
         if node.kind == "matmul" or not alike:
             return tuple(range(rank))
-        return self._view(max(alike, key=lambda it: estimate(product(it.shape)))).memory_order()
+        return self._stored(max(alike, key=lambda it: estimate(product(it.shape)))).memory_order()
 
     def _stored_inputs(self, node: Node) -> list[Value]:
         found = []
@@ -99,7 +107,10 @@ class GenericKernel:
         if value.known is not None and value.size == 1:
             number = value.known.item()
             return Elements(value.dtype, value.shape, lambda _: kernel.scalar(number, value.dtype))
-        return kernel.elements(self._view(value))
+        stored = kernel.elements(self._stored(value))
+        if stored.dtype == value.dtype:
+            return stored
+        return Elements(value.dtype, value.shape, lambda at: stored[at].cast(value.dtype))
 
     def _element(self, node: Node, at: tuple[Index, ...]) -> Scalar:
         kernel = self._kernel

@@ -2,7 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
+from numpy.typing import NDArray
+
+from dlr_compile._codegen.core import LINE_BYTES
 from dlr_compile._codegen.elements import Elements, Indices, unravel
 from dlr_compile._codegen.entry import Parameter, Tasks, wrap
 from dlr_compile._codegen.function import Function
@@ -14,7 +18,6 @@ from dlr_compile._lowering.view import View
 from dlr_compile._sizes.functions import ceil_divide, estimate
 from dlr_compile._sizes.polynomial import Shape, Size, product
 
-LINE_BYTES = 64
 # About how many cheap elements one task takes: enough to repay finding its place.
 TASK_COST = 2048
 
@@ -39,6 +42,9 @@ class Kernel(Function):
         """The address of a view's first element."""
         with self.in_prologue():
             return Pointer(self, self._input(view.base, False), view.dtype) + view.offset
+
+    def table(self, array: NDArray[Any]) -> Pointer:
+        return self.read(View.of_array(array))
 
     def elements(self, view: View) -> Elements:
         return Elements.at(self.read(view), view.shape, view.strides)
@@ -121,6 +127,8 @@ class Nest:
         extent = self._shape[self._split]
         is_whole = self._grid[-1] == 1
         stop = extent if is_whole else (start + self._piece).minimum(extent)
-        with kernel.loop(0 if is_whole else start, stop) as position:
-            with kernel.loops(self._shape[self._split + 1 :]) as inner:
-                yield (*outer, position, *inner)
+        with (
+            kernel.loop(0 if is_whole else start, stop) as position,
+            kernel.loops(self._shape[self._split + 1 :]) as inner,
+        ):
+            yield (*outer, position, *inner)

@@ -1,0 +1,103 @@
+"""Elementary functions on vectors, which libm would compute a lane at a time."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache
+
+import numpy as np
+
+from dlr_compile._codegen.vector import Vector, splat
+
+# ln 2 in two parts; the first has so few bits that its product with an exponent is exact.
+LN2_HEAD = 355 / 512
+LN2_TAIL = math.log(2) - LN2_HEAD
+# Adding this rounds a float to an integer and leaves that integer in the low bits.
+ROUNDER = 1.5 * 2**23
+EXPONENT_BIAS = 127
+MANTISSA_BITS = 23
+# From here on, erf is 1 in single precision.
+ERF_SATURATION = 4.0
+
+
+@cache
+def _fit(
+    function: Callable[[float], float],
+    interval: tuple[float, float],
+    degree: int,
+    weight: Callable[[float], float] = lambda _: 1.0,
+) -> list[float]:
+    """Lowest power first. Least squares at Chebyshev nodes comes close to the minimax fit."""
+    low, high = interval
+    points = low + (high - low) * (1 + np.cos(np.pi * (np.arange(200) + 0.5) / 200)) / 2
+    values = [function(point) for point in points]
+    weights = [weight(point) for point in points]
+    # Rounded, so that the last digits of a linear algebra library do not reach the kernels.
+    return [float(np.float32(c)) for c in np.polyfit(points, values, degree, w=weights)[::-1]]
+
+
+def _expm1_over_x(x: float) -> float:
+    return math.expm1(x) / x
+
+
+def _tanh_over_x(square: float) -> float:
+    return math.tanh(math.sqrt(square)) / math.sqrt(square)
+
+
+def _log_erfc_over_x(x: float) -> float:
+    return math.log(math.erfc(x)) / x
+
+
+def _effect_on_erf(x: float) -> float:
+    """How far an error in `_log_erfc_over_x` moves erf; the floor keeps the tail from straying."""
+    return math.erfc(x) * x + 1e-6
+
+
+def _horner(x: Vector, coefficients: Sequence[float]) -> Vector:
+    total = splat(x.code, coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        total = total.times_plus(x, coefficient)
+    return total
+
+
+def _exp_parts(x: Vector, bias: int) -> tuple[Vector, Vector]:
+    """`m` and `p` with e^x = m p 2^(127 - bias), where `p` is a power of two or zero."""
+    biased = x.times_plus(math.log2(math.e), ROUNDER + bias)
+    exponent = biased - (ROUNDER + bias)
+    rest = exponent.times_plus(-LN2_TAIL, exponent.times_plus(-LN2_HEAD, x))
+    mantissa = _horner(rest, _fit(_expm1_over_x, (-0.35, 0.35), 5)).times_plus(rest, 1.0)
+    return mantissa, biased.on_bits("shl", MANTISSA_BITS)
+
+
+def exp(x: Vector) -> Vector:
+    """Overflows to infinity where `expf` does; results below 2e-38 become zero."""
+    # Half the power, doubled afterwards, because 2^128 itself is not a float.
+    mantissa, half_power = _exp_parts(x.maximum(-87.5).minimum(89.0), EXPONENT_BIAS - 1)
+    return (mantissa + mantissa) * half_power
+
+
+def sigmoid(x: Vector) -> Vector:
+    return splat(x.code, 1.0) / (exp(-x) + 1.0)
+
+
+def tanh(x: Vector) -> Vector:
+    size = x.intrinsic("fabs")
+    large = splat(x.code, 1.0) - splat(x.code, 2.0) / (exp(size + size) + 1.0)
+    # The subtraction above cancels near zero.
+    small = _horner(x * x, _fit(_tanh_over_x, (0.0, 0.25), 4)) * size
+    return size.compare("olt", 0.5).choose(small, large).intrinsic("copysign", x)
+
+
+def erf(x: Vector) -> Vector:
+    size = x.intrinsic("fabs").minimum(ERF_SATURATION)
+    coefficients = _fit(_log_erfc_over_x, (0.0, ERF_SATURATION), 8, _effect_on_erf)
+    mantissa, power = _exp_parts(_horner(size, coefficients) * size, EXPONENT_BIAS)
+    return (-mantissa).times_plus(power, 1.0).intrinsic("copysign", x)
+
+
+def across_lanes(x: Vector, combine: Callable[[Vector, Vector], Vector]) -> Vector:
+    """The combination of all lanes, in every lane."""
+    distance = x.code.lanes // 2
+    while distance:
+        x = combine(x, x.permuted([lane ^ distance for lane in range(x.code.lanes)]))
+        distance //= 2
+    return x

@@ -1,0 +1,1 @@
+"""The loop nests that are written for speed."""

@@ -1,0 +1,127 @@
+"""Elementwise arithmetic and reductions, as a graph that a kernel evaluates in registers.
+
+A condition is a float that is 0 or 1, which LLVM turns back into a mask.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container
+from dataclasses import dataclass, replace
+
+from dlr_compile._codegen import vector_math
+from dlr_compile._codegen.function import Function
+from dlr_compile._codegen.vector import Mask, Vector
+from dlr_compile._lowering.view import View
+
+
+def _condition(mask: Mask, like: Vector) -> Vector:
+    return mask.choose(like.like(1.0), like.like(0.0))
+
+
+def _is_set(condition: Vector) -> Mask:
+    return condition.compare("une", 0.0)
+
+
+ARITHMETIC: dict[str, Callable[..., Vector]] = {
+    "add": Vector.__add__,
+    "subtract": Vector.__sub__,
+    "multiply": Vector.__mul__,
+    "divide": Vector.__truediv__,
+    "maximum": Vector.maximum,
+    "minimum": Vector.minimum,
+    "negative": Vector.__neg__,
+    "abs": lambda x: x.intrinsic("fabs"),
+    "sqrt": lambda x: x.intrinsic("sqrt"),
+    "floor": lambda x: x.intrinsic("floor"),
+    "ceil": lambda x: x.intrinsic("ceil"),
+    "round": lambda x: x.intrinsic("rint"),
+    "equal": lambda a, b: _condition(a.compare("oeq", b), a),
+    "less": lambda a, b: _condition(a.compare("olt", b), a),
+    "less_equal": lambda a, b: _condition(a.compare("ole", b), a),
+    "is_nan": lambda x: _condition(x.compare("uno", 0.0), x),
+    "where": lambda condition, a, b: _is_set(condition).choose(a, b),
+    "not": lambda x: _condition(x.compare("oeq", 0.0), x),
+    "and": lambda a, b: _is_set(a).choose(b, a),
+    "or": lambda a, b: _is_set(a).choose(a, b),
+}
+TRANSCENDENTAL: dict[str, Callable[..., Vector]] = {
+    "exp": vector_math.exp,
+    "erf": vector_math.erf,
+    "sigmoid": vector_math.sigmoid,
+    "tanh": vector_math.tanh,
+}
+FUNCTIONS = ARITHMETIC | TRANSCENDENTAL
+
+# How two values combine, and the value that changes nothing.
+REDUCTIONS: dict[str, tuple[Callable[[Vector, Vector], Vector], float]] = {
+    "reduce_add": (Vector.__add__, 0.0),
+    "reduce_maximum": (Vector.maximum, float("-inf")),
+    "reduce_minimum": (Vector.minimum, float("inf")),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """One of `FUNCTIONS` or `REDUCTIONS` applied to `arguments`, or a leaf."""
+
+    operation: str
+    arguments: tuple[Term, ...] = ()
+    number: float = 0.0
+    view: View | None = None
+
+    def walk(self, known: Container[Term] = ()) -> list[Term]:
+        """Every term once, arguments first. It does not look into those that are `known`."""
+        seen: dict[Term, None] = {}
+
+        def visit(term: Term) -> None:
+            if term not in seen:
+                for argument in () if term in known else term.arguments:
+                    visit(argument)
+                seen[term] = None
+
+        visit(self)
+        return list(seen)
+
+    def views(self) -> list[View]:
+        return [term.view for term in self.walk() if term.view]
+
+    def uses(self, operations: Container[str]) -> bool:
+        return any(term.operation in operations for term in self.walk())
+
+    def substituted(self, substitute: Callable[[Term], Term | None]) -> Term:
+        rebuilt: dict[Term, Term] = {}
+        for term in self.walk():
+            arguments = tuple(rebuilt[argument] for argument in term.arguments)
+            kept = replace(term, arguments=arguments) if arguments else term
+            rebuilt[term] = substitute(term) or kept
+        return rebuilt[self]
+
+    def with_views(self, change: Callable[[View], View]) -> Term:
+        return self.substituted(lambda term: element_of(change(term.view)) if term.view else None)
+
+    def evaluate(
+        self, code: Function, load: Callable[[View], Vector], known: dict[Term, Vector]
+    ) -> Vector:
+        """`known` must hold `RESULT` and the reductions, where used, and gains the other terms."""
+        if self not in known:
+            if self.view:
+                known[self] = load(self.view)
+            elif self.operation == "number":
+                known[self] = code.splat(self.number)
+            else:
+                arguments = [argument.evaluate(code, load, known) for argument in self.arguments]
+                known[self] = FUNCTIONS[self.operation](*arguments)
+        return known[self]
+
+
+# What the kernel itself computed, in the formula of its epilogue.
+RESULT = Term("result")
+
+
+def apply(operation: str, *arguments: Term | float) -> Term:
+    terms = (a if isinstance(a, Term) else Term("number", number=a) for a in arguments)
+    return Term(operation, tuple(terms))
+
+
+def element_of(view: View) -> Term:
+    return Term("element", view=view)

@@ -1,0 +1,177 @@
+"""Matrix products, blocked for the caches. A dense convolution is one whose rows overlap."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from dlr_compile._codegen.core import current_core
+from dlr_compile._codegen.elements import unravel
+from dlr_compile._codegen.scalar import Scalar
+from dlr_compile._codegen.vector import Vector
+from dlr_compile._kernels.epilogue import Epilogue
+from dlr_compile._kernels.panels import RightMatrices
+from dlr_compile._kernels.positions import Positions
+from dlr_compile._kernels.tile import Panel, Prefetch, ceil_div, multiply_tile, row_tiles
+from dlr_compile._lowering.kernel import Kernel
+from dlr_compile._lowering.view import View
+from dlr_compile._sizes.functions import ceil_divide, estimate
+from dlr_compile._sizes.polynomial import Size, product
+
+MOST_TILES_IN_BLOCK = 32
+# The tiles that share the fetching of a panel, where only a run knows how many there are.
+LIKELY_SHARERS = 2
+
+
+@dataclass(frozen=True)
+class LeftMatrices:
+    """A batch of matrices. Each of the three may span several axes of `data`."""
+
+    data: View
+    batch: Positions
+    rows: Positions
+    depth: Positions
+
+    @staticmethod
+    def of_view(view: View, batch_axes: int) -> LeftMatrices:
+        spans = ((0, batch_axes), (batch_axes, -1), (-1, len(view.shape)))
+        return LeftMatrices(view, *(Positions.of_axes(view, *span) for span in spans))
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where the products go in one matrix."""
+
+    rows: Size
+    columns: Size
+    # From a matrix of the batch and a row of its product, to the row and the first column.
+    locate: Callable[[Scalar, Scalar], tuple[Scalar, Size | Scalar]]
+
+    @staticmethod
+    def stacked(left: LeftMatrices, right: RightMatrices) -> Placement:
+        rows = left.rows.count
+        return Placement(left.batch.count * rows, right.columns, lambda m, r: (m * rows + r, 0))
+
+    @staticmethod
+    def side_by_side(left: LeftMatrices, right: RightMatrices) -> Placement:
+        width = right.columns
+        return Placement(left.rows.count, left.batch.count * width, lambda m, r: (r, m * width))
+
+
+def matmul(
+    name: str,
+    left: LeftMatrices,
+    right: RightMatrices,
+    epilogue: Epilogue,
+    placement: Placement | None = None,
+) -> View:
+    """The products as one matrix, by default stacked."""
+    return _Product(left, right, epilogue, placement or Placement.stacked(left, right)).build(name)
+
+
+class _Product:
+    """A task is one panel against one block of rows, which stays cached for the next panel."""
+
+    def __init__(
+        self, left: LeftMatrices, right: RightMatrices, epilogue: Epilogue, placement: Placement
+    ) -> None:
+        self._kernel = Kernel(unrolled_by_hand=True)
+        self._left = left
+        self._right = right
+        self._epilogue = epilogue
+        self._placement = placement
+        self._output = self._kernel.write((placement.rows, placement.columns))
+        self._tiles = ceil_divide(left.rows.count, right.tile.rows)
+        self._blocks = ceil_divide(self._tiles, self._tiles_in_block())
+
+    def _tiles_in_block(self) -> int:
+        core = current_core()
+        depth = max(1, estimate(self._left.depth.count))
+        columns = estimate(self._right.columns)
+        height = self._right.tile.rows
+        # The rows of a convolution overlap, so each adds less than its depth.
+        row_floats = min(depth, 2 * abs(estimate(self._left.rows.strides[-1])) or 1)
+        if depth * columns <= core.l1_floats // 2:
+            return max(1, core.l1_floats // 2 // (row_floats + columns) // height)
+        return max(1, min(core.l2_floats * 3 // 4 // row_floats // height, MOST_TILES_IN_BLOCK))
+
+    def build(self, name: str) -> View:
+        kernel = self._kernel
+        left = self._left
+        right = self._right
+        width = right.tile.columns
+        grid = (left.batch.count, self._blocks, right.panels)
+        matrix, block, panel = unravel(kernel.task, grid)
+        if isinstance(right.columns, int):
+            whole_panels, last_columns = divmod(right.columns, width)
+            if whole_panels:
+                with kernel.when(panel < whole_panels):
+                    self._block(matrix, block, panel, width)
+            if last_columns:
+                with kernel.when(panel.equals(whole_panels)):
+                    self._block(matrix, block, panel, last_columns)
+        else:
+            self._block(matrix, block, panel, width)
+        size = left.batch.count * left.rows.count * right.columns
+        work = ceil_divide(size * left.depth.count, kernel.lanes)
+        return kernel.finish(name, product(grid), work)[0]
+
+    def _block(self, matrix: Scalar, block: Scalar, index: Scalar, columns: int) -> None:
+        kernel = self._kernel
+        panel = self._right.panel(kernel, matrix, index, columns)
+        blocks = kernel.scalar(self._blocks).as_natural()
+        first, stop = ((at * self._tiles).as_natural() // blocks for at in (block, block + 1))
+        total = self._left.rows.count
+        for tile, rows in row_tiles(kernel, total, self._right.tile.rows, first, stop):
+            self._tile(matrix, rows, index, panel, self._share_of_next_panel(panel, tile - first))
+
+    def _share_of_next_panel(self, panel: Panel, tile: Scalar) -> Prefetch | None:
+        """Large weights come from memory; each tile of a block fetches a part of the next panel."""
+        right = self._right
+        rows = self._left.rows.count
+        depth = self._left.depth.count
+        if not right.data.is_constant or not right.packed:
+            return None
+        if int(product(right.data.shape)) <= current_core().l2_floats // 2:
+            return None
+        sharers = LIKELY_SHARERS
+        if isinstance(rows, int):
+            sharers = max(1, rows // right.tile.rows // int(self._blocks))
+        share = ceil_div(int(panel.stride), sharers)
+        # A tile that has no share asks again for what it is reading.
+        ahead = (tile < sharers).choose(right.panel_stride + tile * (share * depth), 0)
+        return Prefetch(panel.start + ahead, share)
+
+    def _tile(
+        self,
+        matrix: Scalar,
+        rows: list[Scalar],
+        index: Scalar,
+        panel: Panel,
+        prefetch: Prefetch | None,
+    ) -> None:
+        kernel = self._kernel
+        left = self._left
+        right = self._right
+        data = kernel.read(left.data) + left.batch.offset(matrix)
+        first_column = index * right.tile.columns
+        places = [self._placement.locate(matrix, row) for row in rows]
+
+        def write(row: int, column: Scalar, lanes: int | Scalar, sums: Vector) -> None:
+            output_row, skipped = places[row]
+            value = self._epilogue.apply(kernel, sums, output_row, column + skipped, lanes)
+            line = self._output + output_row * self._placement.columns
+            (line + (column + skipped)).store(value, lanes)
+
+        def store(row: int, column: int, lanes: int, sums: Vector) -> None:
+            if isinstance(right.columns, int):
+                write(row, first_column + column, lanes, sums)
+                return
+            remaining = right.columns - (first_column + column)
+            with kernel.when(remaining >= lanes):
+                write(row, first_column + column, lanes, sums)
+            with kernel.when((remaining > 0) & (remaining < lanes)):
+                write(row, first_column + column, remaining, sums)
+
+        starts = [data + left.rows.offset(row) for row in rows]
+        multiply_tile(kernel, starts, left.depth, panel, store, prefetch)

@@ -1,0 +1,116 @@
+"""The right side of a matrix product, cut into panels as wide as a tile."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dlr_compile._codegen.core import current_core
+from dlr_compile._codegen.elements import unravel
+from dlr_compile._codegen.pointer import Pointer
+from dlr_compile._codegen.scalar import Index, Scalar
+from dlr_compile._codegen.vector import transposed
+from dlr_compile._kernels.epilogue import Floats
+from dlr_compile._kernels.positions import Positions
+from dlr_compile._kernels.tile import Panel, TileShape, best_tile, pack_panels, whole_vectors
+from dlr_compile._lowering.kernel import Kernel
+from dlr_compile._lowering.view import View
+from dlr_compile._sizes.functions import ceil_divide, estimate
+from dlr_compile._sizes.polynomial import Size, product
+
+
+@dataclass(frozen=True)
+class RightMatrices:
+    data: View
+    columns: Size
+    tile: TileShape
+    batch: Positions
+    panel_stride: Size
+    step: Size
+    packed: bool
+    bias: View | None = None
+
+    @staticmethod
+    def of_weights(weights: Floats, rows: Size, bias: Floats | None = None) -> RightMatrices:
+        """`weights` is [batch, depth, columns], and `bias` [batch, columns]."""
+        columns = weights.shape[2]
+        tile = best_tile(rows, columns)
+        packed = View.of_array(pack_panels(weights, min(tile.columns, whole_vectors(columns))))
+        biases = None
+        if bias is not None and bias.any():
+            biases = View.of_array(np.pad(bias, [(0, 0), (0, whole_vectors(columns) - columns)]))
+        batch = Positions.of_axes(packed, 0, 1)
+        _, panel_stride, step, _ = packed.strides
+        return RightMatrices(packed, columns, tile, batch, panel_stride, step, True, biases)
+
+    @staticmethod
+    def of_matrices(view: View, rows: Size) -> RightMatrices:
+        """From [..., depth, columns], where they lie if that is as fast."""
+        *batch, depth, columns = view.shape
+        tile = best_tile(rows, columns)
+        step = view.strides[-2]
+        is_small = estimate(depth * step) <= current_core().l1_floats
+        has_few_readers = estimate(rows) <= 2 * tile.rows
+        if view.strides[-1] == 1 and isinstance(columns, int) and (is_small or has_few_readers):
+            matrices = Positions.of_axes(view, 0, -2)
+            return RightMatrices(view, columns, tile, matrices, tile.columns, step, False)
+        # A matrix that is repeated is packed once.
+        for axis in range(len(batch)):
+            if view.strides[axis] == 0 and estimate(batch[axis]) > 1:
+                view = view.sliced(axis, 0, 1)
+        packed = _packed(view, tile.columns)
+        matrices = Positions.of_axes(packed.broadcast((*batch, *packed.shape[-3:])), 0, -3)
+        return RightMatrices(
+            packed, columns, tile, matrices, packed.strides[-3], tile.columns, True
+        )
+
+    @property
+    def panels(self) -> Size:
+        return ceil_divide(self.columns, self.tile.columns)
+
+    def panel(self, kernel: Kernel, matrix: Index, index: Index, columns: int) -> Panel:
+        start = kernel.read(self.data) + self.batch.offset(kernel.scalar(matrix))
+        start = start + index * self.panel_stride
+        if self.bias is None:
+            return Panel(start, self.step, columns, self.packed)
+        bias = kernel.read(self.bias) + matrix * self.bias.strides[0] + index * self.tile.columns
+        return Panel(start, self.step, columns, self.packed, lambda _: bias)
+
+
+def _packed(view: View, width: int) -> View:
+    *batch, depth, columns = view.shape
+    kernel = Kernel(unrolled_by_hand=True)
+    panels = ceil_divide(columns, width)
+    shape = (*batch, panels, depth, width)
+    matrix, panel = unravel(kernel.task, (product(batch), panels))
+    target = kernel.write(shape) + kernel.task * (depth * width)
+    pack_panel(kernel, view, matrix, panel * width, width, target)
+    return kernel.finish("pack", product(shape[:-2]), ceil_divide(product(shape), kernel.lanes))[0]
+
+
+def pack_panel(
+    kernel: Kernel, view: View, matrix: Scalar, first: Scalar, width: int, target: Pointer
+) -> None:
+    """Copies `width` columns of one of the matrices. Past the last, it writes no matter what."""
+    depth, columns = view.shape[-2:]
+    step, column_step = view.strides[-2:]
+    lanes = kernel.lanes
+    source = kernel.read(view) + Positions.of_axes(view, 0, -2).offset(matrix)
+    last = kernel.scalar(columns - 1)
+    if step == 1 and column_step != 1:
+        with kernel.loop(0, width, lanes) as group:
+            starts = [source + last.minimum(first + group + i) * column_step for i in range(lanes)]
+            for row, count in kernel.fixed_chunks(depth, lanes):
+                block = transposed([(start + row).load(count) for start in starts])
+                for offset, vector in enumerate(block[:count]):
+                    (target + (row + offset) * width + group).store(vector)
+        return
+    is_whole = first + width <= columns
+    for condition in (is_whole, ~is_whole):
+        with kernel.when(condition), kernel.loop(0, depth) as row:
+            for column in range(0, width, lanes):
+                start = first + column if condition is is_whole else last.minimum(first + column)
+                valid = lanes if condition is is_whole else columns - start
+                vector = (source + row * step + start * column_step).load(valid, column_step)
+                (target + row * width + column).store(vector)

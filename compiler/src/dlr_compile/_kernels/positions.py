@@ -1,0 +1,37 @@
+"""Several strided axes, counted through as if they were one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from dlr_compile._codegen.elements import unravel
+from dlr_compile._codegen.scalar import Index, Scalar
+from dlr_compile._lowering.view import View, runs
+from dlr_compile._sizes.polynomial import Shape, Size, product
+
+
+@dataclass(frozen=True)
+class Positions:
+    """The outermost axis comes first."""
+
+    extents: Shape
+    strides: Shape
+
+    @staticmethod
+    def of(extents: Shape, strides: Shape) -> Positions:
+        """With as few axes as possible, but at least one."""
+        merged = runs(extents, strides) or [(1, 0)]
+        return Positions(tuple(size for size, _ in merged), tuple(step for _, step in merged))
+
+    @staticmethod
+    def of_axes(view: View, start: int, stop: int) -> Positions:
+        return Positions.of(view.shape[start:stop], view.strides[start:stop])
+
+    @property
+    def count(self) -> Size:
+        return product(self.extents)
+
+    def offset(self, position: Scalar) -> Index:
+        """Where the element with this row-major position, which must exist, lies."""
+        index = unravel(position, self.extents)
+        return sum(at * stride for at, stride in zip(index, self.strides, strict=True))

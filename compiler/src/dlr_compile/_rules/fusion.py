@@ -1,0 +1,146 @@
+"""Groups of nodes that one kernel computes, and the formulas that it evaluates for them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+from dlr_compile._ir.graph import Node, Value
+from dlr_compile._kernels.epilogue import Epilogue
+from dlr_compile._kernels.formula import FUNCTIONS, RESULT, Term, apply, element_of
+from dlr_compile._lowering.context import Context
+from dlr_compile._lowering.copies import reshaped
+from dlr_compile._lowering.dataflow import Dataflow
+from dlr_compile._lowering.view import View, inverse
+
+# Bounds the size of a kernel, and the depth of the recursion that evaluates its formula.
+LARGEST_GROUP = 32
+# The exponents that become products.
+SMALL_POWERS = (1, 2, 3, 4)
+
+
+def channels_last(rank: int) -> tuple[int, ...]:
+    return (0, *range(2, rank), 1)
+
+
+def has_floats(node: Node) -> bool:
+    """Whether its tensors are float32, and not always empty."""
+    return all(it.dtype == "float32" and 0 not in it.shape for it in (*node.inputs, *node.outputs))
+
+
+def number_of(value: Value) -> float | None:
+    if value.known is not None and value.is_constant and value.size == 1:
+        return float(value.known.item())
+    return None
+
+
+def is_vectorised(node: Node) -> bool:
+    """Whether it is elementwise, and a formula can hold it."""
+    if node.kind != "elementwise":
+        return False
+    values = (*node.inputs, *node.outputs)
+    if any(it.dtype not in ("float32", "bool") or 0 in it.shape for it in values):
+        return False
+    function = node.attributes["function"]
+    if function == "power":
+        return number_of(node.inputs[1]) in SMALL_POWERS
+    return function in FUNCTIONS or (function == "cast" and node.inputs[0].dtype == "bool")
+
+
+def grow_group(flow: Dataflow, seed: Node, accepts: Callable[[Node], bool]) -> list[list[Node]]:
+    """The groups that start at `seed` and have one result, their last node's; smallest first.
+
+    Users join in order of execution, and growth ends at the first that cannot. So nothing that a
+    group reads from outside depends on the group.
+    """
+    members = [seed]
+    groups = [[seed]]
+    waiting = set(flow.users[seed.outputs[0]])
+    while waiting and len(members) < LARGEST_GROUP and members[-1].outputs[0] not in flow.results:
+        node = min(waiting, key=flow.position.__getitem__)
+        if not accepts(node):
+            break
+        waiting.remove(node)
+        members.append(node)
+        if not waiting and node.outputs[0].dtype == "float32":
+            groups.append(list(members))
+        waiting.update(flow.users[node.outputs[0]])
+    return groups
+
+
+def formula_of(
+    nodes: Sequence[Node], terms: dict[Value, Term], operand_view: Callable[[Node, Value], View]
+) -> Term:
+    """The term of the last node. `terms` gains every node's; a reshape passes its operand on."""
+
+    def term_of(node: Node, operand: Value) -> Term:
+        if operand in terms:
+            return terms[operand]
+        if (number := number_of(operand)) is not None:
+            return Term("number", number=number)
+        return element_of(operand_view(node, operand))
+
+    for node in nodes:
+        terms[node.outputs[0]] = _translated(node, [term_of(node, it) for it in node.inputs])
+    return terms[nodes[-1].outputs[0]]
+
+
+def _translated(node: Node, arguments: list[Term]) -> Term:
+    function = node.attributes.get("function", "cast")
+    if node.kind == "reduce":
+        return apply(f"reduce_{function}", *arguments)
+    if function == "cast":
+        return arguments[0]
+    if function == "power":
+        factors = [arguments[0]] * int(arguments[1].number)
+        return reduce(lambda a, b: apply("multiply", a, b), factors)
+    if function in ("maximum", "minimum") and arguments[0].operation == "number":
+        # LLVM drops the test for NaN of the second operand, if that is a number.
+        arguments.reverse()
+    return apply(function, *arguments)
+
+
+@dataclass(frozen=True)
+class Fused:
+    """A heavy node and the elementwise nodes after it. An image is computed channels-last."""
+
+    context: Context
+    nodes: list[Node]
+    is_image: bool
+
+    @staticmethod
+    def after(context: Context, anchor: Node, is_image: bool) -> Fused:
+        computed = anchor.outputs[0]
+
+        def accepts(node: Node) -> bool:
+            if node in context.claimed or not (node.kind == "reshape" or is_vectorised(node)):
+                return False
+            own = node.outputs[0]
+            if is_image:
+                return own.shape == computed.shape
+            return own.size == computed.size and own.shape[-1:] == computed.shape[-1:]
+
+        return Fused(context, grow_group(context.flow, anchor, accepts)[-1], is_image)
+
+    @property
+    def output(self) -> Value:
+        return self.nodes[-1].outputs[0]
+
+    def epilogue(self) -> Epilogue:
+        anchor, *nodes = self.nodes
+        if not nodes:
+            return Epilogue()
+        return Epilogue(formula_of(nodes, {anchor.outputs[0]: RESULT}, self._operand))
+
+    def _operand(self, node: Node, operand: Value) -> View:
+        view = self.context.stored(operand).broadcast(node.outputs[0].shape)
+        return view.transposed(channels_last(len(view.shape))) if self.is_image else view
+
+    def result(self, computed: View) -> list[View]:
+        """The kernel's output, in the shape of the last node's."""
+        shape = self.output.shape
+        if not self.is_image:
+            return [reshaped(computed, shape)]
+        order = channels_last(len(shape))
+        return [reshaped(computed, tuple(shape[axis] for axis in order)).transposed(inverse(order))]
