@@ -95,7 +95,7 @@ def broadcast_to(x: Tensor, shape: Sequence[Size]) -> Tensor:
             require(fits, "cannot broadcast a dimension of {} to {}", size, target)
     most = LARGEST_FOLDED if x.is_constant else MOST_SIZES
     if x.known is not None and is_fixed(*shape) and product(shape) <= most:
-        return from_known(np.broadcast_to(x.known, shape), x.dtype)
+        return from_known(np.broadcast_to(x.known, [*map(int, shape)]), x.dtype)
     return result_of("broadcast", [x], x.dtype, shape)
 
 

@@ -83,7 +83,7 @@ def _declare(
     main.parameters = list(tensors)
     measure(tensors, source, places)
     firsts: dict[str, tuple[Size, str]] = {}
-    dimensions = {}
+    dimensions: dict[str, Symbol] = {}
     for number, axis in places:
         size = tensors[number].shape[axis]
         symbol = as_atom(size)

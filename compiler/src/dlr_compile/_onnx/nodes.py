@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
+from typing import Any
 
 import onnx
 from onnx import defs, helper
@@ -25,6 +26,8 @@ from dlr_compile._operators.table import NEWEST_OPSETS, converters
 _LOG = logging.getLogger("dlr_compile")
 _DEEPEST_CALL = 64
 _LONGEST_NAME = 120
+# onnx's stubs leave out what a schema knows of its function.
+Schema = Any
 
 
 class _RefusedBeforeError(Exception):
@@ -246,12 +249,12 @@ class NodeConverter:
         return self._body(function.node, function.output[: len(node.output)], inner)
 
 
-def _has_body(schema: defs.OpSchema) -> bool:
-    return bool(schema.has_function or schema.has_context_dependent_function)  # type: ignore[attr-defined]
+def _has_body(schema: Schema) -> bool:
+    return bool(schema.has_function or schema.has_context_dependent_function)
 
 
 def _body_of(
-    schema: defs.OpSchema, opset: int, node: onnx.NodeProto, inputs: Sequence[Item]
+    schema: Schema, opset: int, node: onnx.NodeProto, inputs: Sequence[Item]
 ) -> onnx.FunctionProto:
     def type_of(item: Item) -> onnx.TypeProto:
         if item is None:
@@ -266,15 +269,15 @@ def _body_of(
     def nearest(versions: Sequence[int]) -> int:
         return max((version for version in versions if version <= opset), default=min(versions))
 
-    if schema.has_function:  # type: ignore[attr-defined]
-        body = schema.get_function_with_opset_version(nearest(schema.function_opset_versions))  # type: ignore[attr-defined]
+    if schema.has_function:
+        body = schema.get_function_with_opset_version(nearest(schema.function_opset_versions))
     else:
-        version = nearest(schema.context_dependent_function_opset_versions)  # type: ignore[attr-defined]
+        version = nearest(schema.context_dependent_function_opset_versions)
         types = [type_of(item).SerializeToString() for item in inputs]
         body = schema.get_context_dependent_function_with_opset_version(
             version, node.SerializeToString(), types
-        )  # type: ignore[attr-defined]
-    function = onnx.FunctionProto.FromString(body)
+        )
+    function: onnx.FunctionProto = onnx.FunctionProto.FromString(body)
     if not function.node:
         raise UnsupportedError("ONNX defines no way to compute it with these inputs and attributes")
     return function

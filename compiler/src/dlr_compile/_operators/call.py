@@ -120,7 +120,8 @@ class Call:
     def sizes(self, name: str, position: int) -> list[Size] | None:
         """As `ints`, where the input may also come from shapes or from data."""
         tensor = self.optional(position)
-        return self.ints(name, position) if tensor is None else list(read_sizes(tensor))
+        found = self.ints(name, position) if tensor is None else read_sizes(tensor)
+        return None if found is None else [*found]
 
     def _name(self, position: int) -> str:
         known = position < len(self.input_names)

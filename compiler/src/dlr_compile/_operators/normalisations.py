@@ -102,7 +102,8 @@ def mean_variance_normalisation(call: Call) -> Tensor:
     axes = call.attribute("axes", [0, 2, 3])
     deviation = x - mean(x, axes)
     spread = mean(deviation * deviation, axes).apply("sqrt")
-    return (deviation / (spread + call.attribute("epsilon", 1e-9))).cast(call.input().dtype)
+    epsilon: float = call.attribute("epsilon", 1e-9)
+    return (deviation / (spread + epsilon)).cast(call.input().dtype)
 
 
 @operator("LpNormalization")
