@@ -78,7 +78,7 @@ def compiled(model, executor="vm", platform=X86_64_V3):
     network = convert(model, Path())
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        kernels = write_model(network.main, network.input_names, platform, executor, folder)
+        written = write_model(network.main, network.input_names, platform, executor, folder)
         library = tvm.runtime.load_module(str(folder / "compiled.so"))
         execute = (_on_vm if executor == "vm" else _on_graph)(folder, library, network.input_names)
 
@@ -92,7 +92,7 @@ def compiled(model, executor="vm", platform=X86_64_V3):
             for it, value in zip(results, network.main.results, strict=True)
         ]
 
-    run.kernels = kernels
+    run.kernels = written.kernels.names
     return run
 
 

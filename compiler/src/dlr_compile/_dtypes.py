@@ -33,3 +33,10 @@ def dlpack_type(dtype: str) -> tuple[int, int]:
         return 1, 1
     code = 0 if dtype in SIGNED else 1 if dtype in UNSIGNED else 4 if dtype == "bfloat16" else 2
     return code, 8 * item_bytes(dtype)
+
+
+def of_dlpack_type(code: int, bits: int) -> str:
+    return _BY_DLPACK_TYPE[code, bits]
+
+
+_BY_DLPACK_TYPE = {dlpack_type(dtype): dtype for dtype in ALL}

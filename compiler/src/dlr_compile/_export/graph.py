@@ -6,14 +6,13 @@ from typing import Any
 
 from dlr_compile._export.constants import Constants
 from dlr_compile._export.library import Kernels
-from dlr_compile._formats.encoding import text, u64, vector
 from dlr_compile._formats.executable import Constant
 from dlr_compile._lowering.plan import Alias, Buffer, Call, Routine, Step
 
-_PARAMS_MAGIC = u64(0xF7E58D4F05049CB7)
 
-
-def graph_of(main: Routine, input_names: Sequence[str], kernels: Kernels) -> tuple[str, bytes]:
+def graph_of(
+    main: Routine, input_names: Sequence[str], kernels: Kernels
+) -> tuple[str, dict[str, Constant]]:
     graph = _Graph(main, input_names)
     for step in main.steps:
         assert isinstance(step, Call | Alias)
@@ -91,10 +90,9 @@ class _Graph:
             },
         }
 
-    def params(self) -> bytes:
+    def params(self) -> dict[str, Constant]:
         names = [f"{self._weight_prefix}{number}" for number in range(len(self._weights))]
-        tensors = vector(Constant.encode, self._constants.stored)
-        return b"".join([_PARAMS_MAGIC, u64(0), vector(text, names), tensors])
+        return dict(zip(names, self._constants.stored, strict=True))
 
 
 class _Storage:

@@ -1,6 +1,7 @@
 """Lowers a graph, and writes the files that a runtime loads, but for the metadata."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from dlr_compile._codegen.core import generating_for
@@ -8,37 +9,62 @@ from dlr_compile._errors import CompileError
 from dlr_compile._export.graph import graph_of
 from dlr_compile._export.library import Kernels
 from dlr_compile._export.vm import executable_of
-from dlr_compile._formats import layouts
-from dlr_compile._ir.graph import Block
+from dlr_compile._formats import layouts, params
+from dlr_compile._formats.encoding import Piece
+from dlr_compile._ir.graph import Block, Value
 from dlr_compile._lowering.blocks import lower
 from dlr_compile._lowering.dataflow import Dataflow
+from dlr_compile._lowering.plan import Routine
+from dlr_compile._lowering.view import View
 from dlr_compile._progress import step
 from dlr_compile._recipes.platforms import Platform
 from dlr_compile._request import Executor
 from dlr_compile._rules.table import RULES
 
+# The runtime loads no larger file.
+_LARGEST_FILE = 4 << 30
+
+
+@dataclass(frozen=True)
+class Written:
+    routine: Routine
+    kernels: Kernels
+    views: Mapping[Value, View]
+
 
 def write_model(
     main: Block, input_names: Sequence[str], platform: Platform, executor: Executor, folder: Path
-) -> list[str]:
-    """Returns the names of the kernels."""
+) -> Written:
     if executor == "graph":
         _require_static(main)
     with generating_for(platform.core):
         with step("writing kernels"):
-            routine = lower(main, RULES)
+            routine, views = lower(main, RULES)
             kernels = Kernels(routine)
+        # The weights come first, since they may turn out too large.
+        if executor == "vm":
+            _write(folder / "code.ro", layouts.pieces(executable_of(routine, input_names, kernels)))
+        else:
+            graph, weights = graph_of(routine, input_names, kernels)
+            (folder / "compiled_model.json").write_text(graph, "utf-8")
+            _write(folder / "compiled.params", params.pieces(weights))
         with step(f"compiling {len(kernels.names)} kernels for {platform.name}"):
             kernels.write_library(folder / "compiled.so", platform.link)
-    if executor == "vm":
-        (folder / "code.ro").write_bytes(
-            layouts.encode(executable_of(routine, input_names, kernels))
+    return Written(routine, kernels, views)
+
+
+def require_storable(weight_bytes: int) -> None:
+    if weight_bytes > _LARGEST_FILE:
+        raise CompileError(
+            f"its weights take {weight_bytes / 2**30:.2f} GiB, and dlr loads at most "
+            f"{_LARGEST_FILE >> 30} GiB; quantise it, or cut it up with onnx.utils.extract_model"
         )
-    else:
-        graph, params = graph_of(routine, input_names, kernels)
-        (folder / "compiled_model.json").write_text(graph, "utf-8")
-        (folder / "compiled.params").write_bytes(params)
-    return kernels.names
+
+
+def _write(path: Path, pieces: Sequence[Piece]) -> None:
+    require_storable(sum(map(len, pieces)))
+    with path.open("wb") as file:
+        file.writelines(pieces)
 
 
 def _require_static(main: Block) -> None:

@@ -7,14 +7,16 @@ from typing import TypeVar
 from dlr_compile._errors import CompileError
 
 T = TypeVar("T")
+# A part of a file. A view spares a copy of the weights.
+Piece = bytes | memoryview
 U64_MASK = 2**64 - 1
 
 
 class Reader:
     """A cursor over the bytes of the file called `name`."""
 
-    def __init__(self, data: bytes, name: str) -> None:
-        self._data = data
+    def __init__(self, data: Piece, name: str) -> None:
+        self._data = memoryview(data)
         self._name = name
         self._position = 0
 
@@ -22,6 +24,9 @@ class Reader:
         return CompileError(f"{self._name}: expected {expected} at {self._position}, found {found}")
 
     def take(self, count: int) -> bytes:
+        return bytes(self.view(count))
+
+    def view(self, count: int) -> memoryview:
         remaining = len(self._data) - self._position
         if not 0 <= count <= remaining:
             raise self.error(f"{count} bytes", remaining)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from dlr_compile._formats.bytecode import Function, Instruction, Opcode
-from dlr_compile._formats.encoding import Reader, blob, u64
+from dlr_compile._formats.encoding import Piece, Reader, u64
 
 MAGIC = u64(0xD225DE2F4214151D)
 CPU = 1
@@ -16,10 +16,10 @@ class Constant:
     """A serialised tensor, split where its elements begin."""
 
     header: bytes
-    elements: bytes
+    elements: Piece
 
-    def encode(self) -> bytes:
-        return self.header + blob(self.elements)
+    def pieces(self) -> list[Piece]:
+        return [self.header, u64(len(self.elements)), self.elements]
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Executable:
         return {step.opcode for function in self.functions for step in function.code}
 
 
-def parse(data: bytes, name: str = "code.ro") -> Executable:
+def parse(data: Piece, name: str = "code.ro") -> Executable:
     reader = Reader(data, name)
     if (magic := reader.take(8)) != MAGIC:
         raise reader.error("the magic number of a Relay VM executable", magic.hex())
@@ -57,13 +57,15 @@ def parse(data: bytes, name: str = "code.ro") -> Executable:
 
 
 def _constant(reader: Reader) -> Constant | str:
-    if reader.i32() == LATE_BOUND_CONSTANT:
-        return reader.text()
+    return reader.text() if reader.i32() == LATE_BOUND_CONSTANT else read_constant(reader)
+
+
+def read_constant(reader: Reader) -> Constant:
     before_rank = reader.take(24)
     rank = reader.take(4)
     dtype = reader.take(4)
     shape = reader.take(8 * int.from_bytes(rank, "little"))
-    return Constant(before_rank + rank + dtype + shape, reader.blob())
+    return Constant(before_rank + rank + dtype + shape, reader.view(reader.i64()))
 
 
 def _function(reader: Reader) -> Function:

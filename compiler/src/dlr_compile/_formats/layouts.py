@@ -8,7 +8,7 @@ from enum import IntEnum
 
 from dlr_compile._errors import CompileError
 from dlr_compile._formats.bytecode import Function, Instruction, Opcode
-from dlr_compile._formats.encoding import U64_MASK, i32, text, u64, vector
+from dlr_compile._formats.encoding import U64_MASK, Piece, i32, text, u64, vector
 from dlr_compile._formats.executable import (
     CPU,
     INLINE_CONSTANT,
@@ -39,20 +39,25 @@ _OLD_VERSIONS = {
 
 
 def encode(executable: Executable, layout: Layout = Layout.G6) -> bytes:
-    sections = [MAGIC, text(_OLD_VERSIONS.get(layout, executable.version))]
+    return b"".join(pieces(executable, layout))
+
+
+def pieces(executable: Executable, layout: Layout = Layout.G6) -> list[Piece]:
+    sections: list[Piece] = [MAGIC, text(_OLD_VERSIONS.get(layout, executable.version))]
     if layout >= Layout.G3:
         scope = text("") if layout == Layout.G6 else b""
         sections += [u64(1), i32(CPU), i32(0), scope, i32(0)]
     sections += [
         vector(text, executable.global_names),
-        vector(lambda constant: _constant(constant, layout), executable.constants),
+        u64(len(executable.constants)),
+        *(piece for constant in executable.constants for piece in _constant(constant, layout)),
         vector(u64, [_device(layout)] * len(executable.constants)),
         vector(text, executable.kernels),
     ]
     if layout >= Layout.G2:
         sections.append(vector(_attributes, executable.kernel_attributes))
     sections.append(vector(lambda function: _function(function, layout), executable.functions))
-    return b"".join(sections)
+    return sections
 
 
 def instruction_hash(instruction: Instruction) -> int:
@@ -72,12 +77,12 @@ def _device(layout: Layout) -> int:
     return CPU if layout < Layout.G3 else 0
 
 
-def _constant(constant: Constant | str, layout: Layout) -> bytes:
+def _constant(constant: Constant | str, layout: Layout) -> list[Piece]:
     if isinstance(constant, Constant):
-        return (i32(INLINE_CONSTANT) if layout >= Layout.G4 else b"") + constant.encode()
+        return [i32(INLINE_CONSTANT) if layout >= Layout.G4 else b"", *constant.pieces()]
     if layout < Layout.G4:
         raise CompileError(f"layout {layout.name} cannot hold the late-bound constant {constant}")
-    return i32(LATE_BOUND_CONSTANT) + text(constant)
+    return [i32(LATE_BOUND_CONSTANT), text(constant)]
 
 
 def _attributes(entry: tuple[int, list[tuple[str, str]]]) -> bytes:

@@ -1,7 +1,7 @@
 """`compiled.meta`: the names, types and shapes of a model's inputs and outputs."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -14,10 +14,14 @@ class TensorSpec:
 
 
 def write_metadata(
-    folder: Path, inputs: Sequence[TensorSpec], outputs: Sequence[TensorSpec]
+    folder: Path,
+    inputs: Sequence[TensorSpec],
+    outputs: Sequence[TensorSpec],
+    additions: Mapping[str, object] | None = None,
 ) -> None:
     document = {
         "Requirements": {"TargetDeviceType": "cpu"},
         "Model": {"Inputs": list(map(asdict, inputs)), "Outputs": list(map(asdict, outputs))},
+        **(additions or {}),
     }
     (folder / "compiled.meta").write_text(json.dumps(document, indent=4) + "\n")

@@ -23,8 +23,9 @@ MOST_INLINED = 24
 Rules = Mapping[str, Sequence[Rule]]
 
 
-def lower(main: Block, rules: Rules) -> Routine:
-    return _Lowering(main, rules, {}).run(is_main=True)
+def lower(main: Block, rules: Rules) -> tuple[Routine, Mapping[Value, View]]:
+    """The plan, and where it keeps those values of `main` that are not inside a kernel."""
+    return _Lowering(main, rules, {}).run_as_main()
 
 
 class _Lowering:
@@ -40,6 +41,9 @@ class _Lowering:
         self._depths: dict[Value, int] = {}
         # The steps that must run, though no result depends on them.
         self._roots: list[plan.Step] = []
+
+    def run_as_main(self) -> tuple[Routine, Mapping[Value, View]]:
+        return self.run(is_main=True), self._views
 
     def run(self, is_main: bool = False) -> Routine:
         start = plan.next_serial()

@@ -1,6 +1,8 @@
 """The processors that models are compiled for, and how their kernels are linked."""
 
+import os
 import subprocess
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,11 +28,18 @@ class Platform:
     def require_c_compiler(self) -> str:
         return find_c_compiler(self.c_compiler)
 
+    def run_c_compiler(self, arguments: Sequence[str]) -> subprocess.CompletedProcess[str]:
+        command = [self.require_c_compiler(), *arguments]
+        # If it is interrupted, its temporary files go with this folder.
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+            variables = {**os.environ, "TMPDIR": scratch}
+            return subprocess.run(
+                command, env=variables, capture_output=True, text=True, check=False
+            )
+
     def link(self, library: Path, sources: Sequence[Path], options: Sequence[str] = ()) -> None:
-        command = [self.require_c_compiler(), "-shared", "-fPIC", "-o", str(library)]
-        result = subprocess.run(
-            [*command, *map(str, sources), *options], capture_output=True, text=True, check=False
-        )
+        arguments = ["-shared", "-fPIC", "-o", str(library), *map(str, sources), *options]
+        result = self.run_c_compiler(arguments)
         if result.returncode != 0:
             raise CompileError(f"{self.c_compiler} could not link {library.name}:\n{result.stderr}")
 
