@@ -7,7 +7,7 @@ from pathlib import Path
 import onnx
 
 from dlr_compile._formats.cases import Array, write_case
-from dlr_compile._onnx.reference import load_on_onnxruntime
+from dlr_compile._onnx.reference import Session
 
 
 def write_onnx_folder(
@@ -17,8 +17,9 @@ def write_onnx_folder(
     labels: Sequence[str] = (),
 ) -> None:
     onnx.save(model, folder / "model.onnx")
-    run = load_on_onnxruntime(model)
+    session = Session(model, folder)
     for name, inputs in cases.items():
-        write_case(folder, name, inputs, run(*inputs))
+        outputs = session.run(dict(zip(session.input_names, inputs, strict=True)))
+        write_case(folder, name, inputs, outputs)
     if labels:
         (folder / "labels.json").write_text(json.dumps(labels, indent=0) + "\n")

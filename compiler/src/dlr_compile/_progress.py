@@ -1,23 +1,39 @@
 """Progress messages: a log for programs, which commands show on stderr."""
 
 import logging
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 _LOG = logging.getLogger("dlr_compile")
+_SECONDS_OF_SILENCE = 10
 
 
 def say(message: str) -> None:
     _LOG.info(message)
 
 
+def warn(message: str) -> None:
+    _LOG.warning("warning: %s", message)
+
+
 @contextmanager
 def step(description: str) -> Iterator[None]:
-    """Announce a slow step, and say how long it took."""
+    """Announce a slow step, show that it is still alive, and say how long it took."""
     say(f"{description} ...")
     start = time.monotonic()
-    yield
+    is_over = threading.Event()
+
+    def keep_telling() -> None:
+        while not is_over.wait(_SECONDS_OF_SILENCE):
+            say(f"{description}: {time.monotonic() - start:.0f} s so far")
+
+    threading.Thread(target=keep_telling, daemon=True).start()
+    try:
+        yield
+    finally:
+        is_over.set()
     say(f"{description}: done in {time.monotonic() - start:.1f} s")
 
 
@@ -30,7 +46,7 @@ def progress_shown(label: str) -> Iterator[None]:
     propagates = _LOG.propagate
     _LOG.addHandler(handler)
     _LOG.setLevel(logging.INFO)
-    _LOG.propagate = False  # TVM may give the root logger a handler, which would repeat them
+    _LOG.propagate = False  # a handler of the root logger would repeat them
     try:
         yield
     finally:

@@ -1,21 +1,175 @@
-"""Runs an ONNX model on onnxruntime."""
+"""Runs an ONNX model on onnxruntime, with no node fused or rewritten."""
 
-from collections.abc import Callable
+import ctypes
+import logging
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import TimeoutError as FutureTimeoutError
+from pathlib import Path
+from typing import Any
 
+import numpy as np
 import onnx
+from onnx import defs, helper, version_converter
 
+from dlr_compile._dtypes import numpy_dtype
 from dlr_compile._formats.cases import Array
 from dlr_compile._no_telemetry import import_onnxruntime
 
+_LOG = logging.getLogger("dlr_compile")
+_DEFAULT_DOMAINS = ("", "ai.onnx")
+_OLDEST_OPSET = 7
+# Later versions only add types, and each onnxruntime refuses those that are newer than itself.
+_IR_VERSIONS = range(4, 11)
+# A made-up input may keep a loop from ending.
+_LONGEST_RUN_SECONDS = 120
+# A status, or a place in onnxruntime's sources with the C++ signature that follows it.
+_INTERNALS = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : |\S+\.(cc|h):\d+ .*?\)( const)? ")
 
-def load_on_onnxruntime(model: onnx.ModelProto) -> Callable[..., list[Array]]:
-    """A function from the model's inputs, in order, to its outputs."""
-    session = import_onnxruntime().InferenceSession(
-        model.SerializeToString(), providers=["CPUExecutionProvider"]
-    )
-    names = [value.name for value in session.get_inputs()]
 
-    def run(*inputs: Array) -> list[Array]:
-        return list(session.run(None, dict(zip(names, inputs, strict=True))))
+class ReferenceFailedError(Exception):
+    """onnxruntime refused a model or its inputs."""
 
-    return run
+
+def _failure(error: Exception) -> ReferenceFailedError:
+    _LOG.debug("onnxruntime: %s", error)
+    return ReferenceFailedError(_INTERNALS.sub("", str(error)).strip().partition("\n")[0])
+
+
+class Session:
+    def __init__(self, model: onnx.ModelProto, folder: Path, threads: int = 0) -> None:
+        """`folder` has the files of external data."""
+        self._onnxruntime = import_onnxruntime()
+        options = self._onnxruntime.SessionOptions()
+        options.log_severity_level = 4
+        options.intra_op_num_threads = threads
+        options.graph_optimization_level = self._onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.enable_cpu_mem_arena = False
+        for key, value in (
+            ("session.model_external_initializers_file_folder_path", str(folder.resolve())),
+            ("session.disable_prepacking", "1"),
+            ("session.intra_op.allow_spinning", "0"),
+        ):
+            options.add_session_config_entry(key, value)
+        try:
+            self._session = self._onnxruntime.InferenceSession(
+                model.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=False
+            )
+        except Exception as error:  # onnxruntime's errors have no common base
+            raise _failure(error) from error
+        self.input_names = [value.name for value in self._session.get_inputs()]
+
+    def run(self, feeds: Mapping[str, Any]) -> list[Any]:
+        options = self._onnxruntime.RunOptions()
+        options.log_severity_level = 4
+        # This thread stays free to notice Ctrl-C.
+        with ThreadPoolExecutor(1) as pool:
+            try:
+                return pool.submit(self._run, feeds, options).result(_LONGEST_RUN_SECONDS)
+            except FutureTimeoutError as error:
+                raise ReferenceFailedError(f"a run takes over {_LONGEST_RUN_SECONDS} s") from error
+            except Exception as error:
+                raise _failure(error) from error
+            finally:
+                options.terminate = True
+
+    def _run(self, feeds: Mapping[str, Any], options: object) -> list[Any]:
+        declared = (*self._session.get_inputs(), *self._session.get_outputs())
+        if all(value.type != "tensor(bfloat16)" for value in declared):
+            return list(self._session.run(None, dict(feeds), options))
+        # The usual call has no numpy type for bfloat16.
+        arrays = {name: np.asarray(array, order="C") for name, array in feeds.items()}
+        wrap = self._onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type
+        values = {
+            name: wrap(array, helper.np_dtype_to_tensor_dtype(array.dtype))
+            for name, array in arrays.items()
+        }
+        return [*map(_array_of, self._session.run_with_ort_values(None, values, options))]
+
+
+def _array_of(value: Any) -> Array:  # noqa: ANN401
+    if value.data_type() != "tensor(bfloat16)":
+        return np.array(value.numpy())
+    elements = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
+    return np.frombuffer(elements, numpy_dtype("bfloat16")).reshape(value.shape())
+
+
+class Reference:
+    """A model in a form that onnxruntime takes, if there is one that means the same."""
+
+    def __init__(self, model: onnx.ModelProto, folder: Path) -> None:
+        self.model = _with_known_versions(model)
+        self.folder = folder
+        self.refusal: str | None = None
+        self._last: tuple[Sequence[Array], list[Array]] | None = None
+        try:
+            self._session = Session(self.model, folder)
+        except ReferenceFailedError as error:
+            self.refusal = str(error)
+
+    def run(self, inputs: Sequence[Array]) -> list[Array]:
+        """Inputs that were found by trying them need not be run again."""
+        if self._last is None or [*map(id, inputs)] != [*map(id, self._last[0])]:
+            feeds = dict(zip(self._session.input_names, inputs, strict=True))
+            self._last = (inputs, self._session.run(feeds))
+        return self._last[1]
+
+    def load_part(self, graph: onnx.GraphProto) -> Session:
+        part = helper.make_model(
+            graph,
+            ir_version=self.model.ir_version,
+            opset_imports=self.model.opset_import,
+            functions=self.model.functions,
+        )
+        return Session(part, self.folder, threads=1)
+
+
+def _with_known_versions(model: onnx.ModelProto) -> onnx.ModelProto:
+    opset = next((it.version for it in model.opset_import if it.domain in _DEFAULT_DOMAINS), None)
+    known = onnx.ModelProto()
+    known.CopyFrom(model)
+    if opset is not None and (nearest := _nearest_opset(opset)) != opset:
+        if nearest < opset and all(_is_same(it, nearest, opset) for it in _operators(model)):
+            for imports in (known.opset_import, *(it.opset_import for it in known.functions)):
+                for entry in imports:
+                    entry.version = nearest if entry.domain in _DEFAULT_DOMAINS else entry.version
+        else:
+            try:
+                known = version_converter.convert_version(model, nearest)
+            except Exception:  # onnxruntime will say what it lacks
+                _LOG.debug("opset %d cannot be converted", opset, exc_info=True)
+    known.ir_version = min(max(known.ir_version, _IR_VERSIONS[0]), _IR_VERSIONS[-1])
+    return known
+
+
+def _nearest_opset(opset: int) -> int:
+    value = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, [1])
+    graph = helper.make_graph([], "probe", [value], [value])
+    for candidate in range(min(opset, defs.onnx_opset_version()), _OLDEST_OPSET, -1):
+        imports = [helper.make_opsetid("", candidate)]
+        probe = helper.make_model(graph, ir_version=_IR_VERSIONS[-1], opset_imports=imports)
+        try:
+            Session(probe, Path(), threads=1)
+        except ReferenceFailedError:
+            continue
+        return candidate
+    return _OLDEST_OPSET
+
+
+def _operators(model: onnx.ModelProto) -> Iterator[str]:
+    pending = [*model.graph.node, *(node for it in model.functions for node in it.node)]
+    while pending:
+        node = pending.pop()
+        pending += [inner for attribute in node.attribute for inner in attribute.g.node]
+        if node.domain in _DEFAULT_DOMAINS:
+            yield node.op_type
+
+
+def _is_same(operator: str, older: int, newer: int) -> bool:
+    """Most new versions of an operator only add types, and leave its text and attributes alone."""
+    try:
+        before, after = (defs.get_schema(operator, opset) for opset in (older, newer))
+    except defs.SchemaError:
+        return False
+    return (before.doc, set(before.attributes)) == (after.doc, set(after.attributes))

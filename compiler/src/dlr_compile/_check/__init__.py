@@ -1,0 +1,1 @@
+"""Runs a compiled model, and holds its results against onnxruntime's."""

@@ -1,0 +1,267 @@
+"""Finds the first node to go wrong, when a model's outputs differ from onnxruntime's.
+
+They may differ with every node right: rounding can flip a choice, and depth can magnify it. So
+onnxruntime computes each value that the compiled model holds from the values that the compiled
+model held before it, and no error is passed on. The nodes between two such values are a *stretch*,
+mostly one kernel. Rounding can flip a choice inside a stretch as well, so a difference is a fault
+only where onnxruntime's own result stays put while the floats of the stretch are shaken.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import onnx
+
+from dlr_compile._check import operators, tolerance
+from dlr_compile._check.single_node import Operand, SingleNode
+from dlr_compile._check.trace import Trace
+from dlr_compile._formats.cases import Array
+from dlr_compile._ir.tensor import Tensor
+from dlr_compile._onnx.convert import Network
+from dlr_compile._onnx.reference import Reference, ReferenceFailedError
+
+# Each is a pair of runs that shake in opposite directions, of which one crosses a near threshold.
+_SHAKES = 4
+_MOST_NAMED = 8
+Shake = Callable[[Array], Array]
+
+
+@dataclass
+class Findings:
+    fault: str | None = None
+    # For each reason, the nodes that could not be judged.
+    unjudged: dict[str, list[onnx.NodeProto]] = field(default_factory=dict)
+
+
+class _UnjudgedError(Exception):
+    """The message is the reason."""
+
+
+def named(nodes: Sequence[onnx.NodeProto]) -> str:
+    names = [
+        f"node {node.name!r} ({node.op_type})"
+        if node.name
+        else f"the node that gives {node.output[0]!r} ({node.op_type})"
+        for node in nodes[:_MOST_NAMED]
+    ]
+    return ", ".join(names) + f" and {len(nodes) - len(names)} more" * (len(nodes) > len(names))
+
+
+class Blame:
+    def __init__(
+        self,
+        network: Network,
+        reference: Reference,
+        trace: Trace,
+        outputs: Mapping[str, Array],
+        share: float,
+    ) -> None:
+        self._network = network
+        self._reference = reference
+        self._trace = trace
+        self._outputs = outputs
+        self._share = share
+        graph = reference.model.graph
+        self._weights = {weight.name: weight for weight in graph.initializer}
+        self._nodes = list(graph.node)
+        self._producers = {it: n for n, node in enumerate(self._nodes) for it in node.output if it}
+        self._sessions: dict[int, SingleNode] = {}
+
+    def findings(self) -> Findings:
+        findings = Findings()
+        # The values are in the order that they were converted in, which the file's need not be.
+        held = (it for it in self._network.values if it in self._producers and self._is_held(it))
+        for last in dict.fromkeys(self._producers[name] for name in held):
+            stretch = self._stretch(last)
+            self._sessions.clear()
+            try:
+                problem = self._judge(stretch)
+            except _UnjudgedError as reason:
+                findings.unjudged.setdefault(str(reason), []).append(self._nodes[last])
+                continue
+            if problem is not None:
+                nodes = [self._nodes[number] for number in stretch]
+                together = "one of these, computed together: " * (len(nodes) > 1)
+                findings.fault = f"{together}{named(nodes)}\n  {problem}"
+                break
+        return findings
+
+    def _is_held(self, name: str) -> bool:
+        return name in self._outputs or name in self._trace
+
+    def _ours(self, name: str) -> Array:
+        return self._outputs[name] if name in self._outputs else self._trace[name]
+
+    def _reads(self, node: onnx.NodeProto) -> list[str]:
+        names = [*node.input]
+        for graph in (attribute.g for attribute in node.attribute):
+            names += [name for inner in graph.node for name in self._reads(inner)]
+            names += [output.name for output in graph.output]
+        known = (self._producers, self._weights, self._network.values)
+        return [name for name in dict.fromkeys(names) if any(name in each for each in known)]
+
+    def _stretch(self, last: int) -> list[int]:
+        """The nodes that lead to `last` from values that are held, in order of execution."""
+        order: dict[int, None] = {}
+        seen = {last}
+        pending = [last]
+        while pending:
+            names = self._reads(self._nodes[pending[-1]])
+            hidden = (it for it in names if it in self._producers and not self._is_held(it))
+            earlier = next((n for it in hidden if (n := self._producers[it]) not in seen), None)
+            if earlier is None:
+                order[pending.pop()] = None
+            else:
+                seen.add(earlier)
+                pending.append(earlier)
+        return list(order)
+
+    def _judge(self, stretch: Sequence[int]) -> str | None:
+        last = self._nodes[stretch[-1]]
+        try:
+            values = self._run(stretch, None)
+        except ReferenceFailedError as error:
+            raise _UnjudgedError("onnxruntime cannot run them") from error
+        for name in filter(self._is_held, filter(None, last.output)):
+            expected = values[name]
+            found = self._ours(name)
+            if not tolerance.agrees(expected, found, self._share):
+                problem = self._problem(stretch, name, expected, found)
+                if problem is not None:
+                    self._require_defined(stretch, values)
+                    return f"{name!r}: {problem}"
+        return None
+
+    def _problem(
+        self, stretch: Sequence[int], name: str, expected: Array, found: Array
+    ) -> str | None:
+        """What is wrong with `found`, unless rounding explains it."""
+        is_alike = tolerance.are_alike(expected, found)
+        if is_alike:
+            is_stepped = operators.quantises(self._nodes[stretch[-1]])
+            step = is_stepped and not tolerance.is_float(expected)
+            allowed = tolerance.allowance(expected, self._share) + step
+            gap = tolerance.distance(expected, found)
+            if self._share != tolerance.FULL_PRECISION and tolerance.is_float(expected):
+                # onnxruntime overflows a half float between nodes that a kernel computes at once.
+                gap = np.where(np.isfinite(tolerance.widened(expected)), gap, 0)
+            is_wrong = gap > allowed
+        for seed in range(2 * _SHAKES):
+            if is_alike and not is_wrong.any():
+                return None
+            try:
+                shaken = self._run(stretch, _shake(seed))[name]
+            except ReferenceFailedError:
+                continue
+            if shaken.shape != expected.shape:
+                return None
+            if is_alike:
+                moved = tolerance.distance(expected, shaken)
+                # An index that moves at all may move anywhere.
+                is_index = expected.dtype.kind in "iub" and not is_stepped
+                is_wrong &= (moved == 0) if is_index else (gap > allowed + 2 * moved)
+        if not is_alike:
+            return f"expected {_form(expected)}, found {_form(found)}"
+        if not is_wrong.any():
+            return None
+        worst = np.unravel_index(np.argmax(np.where(is_wrong, gap, -1)), expected.shape)
+        return (
+            f"expected {expected[worst]!s} at {list(map(int, worst))}, found {found[worst]!s}; "
+            f"{is_wrong.sum()} of {expected.size} values are wrong"
+        )
+
+    def _run(self, stretch: Sequence[int], shake: Shake | None) -> dict[str, Operand]:
+        values: dict[str, Operand] = {}
+        for number in stretch:
+            node = self._nodes[number]
+            for name in self._reads(node):
+                if name not in values:
+                    values[name] = self._weights.get(name) or self._given(name)
+            inputs = {name: values[name] for name in self._reads(node)}
+            is_shaken = shake is not None and node.op_type not in operators.EXACT
+            if shake and is_shaken:
+                inputs |= {it: self._nudged(inputs[it], shake) for it in self._varying(inputs)}
+            if number not in self._sessions:
+                self._sessions[number] = SingleNode(node, self._reference)
+            results = self._sessions[number](inputs)
+            if shake and is_shaken and number != stretch[-1]:
+                results = {it: self._moved(node, result, shake) for it, result in results.items()}
+            # A node of several outputs may have some that are held.
+            is_last = number == stretch[-1]
+            values |= {
+                it: result for it, result in results.items() if is_last or not self._is_held(it)
+            }
+        return values
+
+    def _given(self, name: str) -> Array:
+        if not self._is_held(name):
+            raise ReferenceFailedError(f"nothing gives {name!r}")
+        return self._ours(name)
+
+    def _varying(self, inputs: Mapping[str, Operand]) -> list[str]:
+        """The floats that a run computes. A constant may be an exponent, or the scale of a size."""
+        values = ((name, self._network.values.get(name)) for name in inputs)
+        computed = (
+            it for it, value in values if not isinstance(value, Tensor) or value.known is None
+        )
+        return [name for name in computed if tolerance.is_float(inputs[name])]
+
+    def _nudged(self, array: Array, shake: Shake) -> Array:
+        """By the few last bits that the order of a computation affects."""
+        with np.errstate(over="ignore"):
+            return np.asarray(array * (1 + shake(array) * (self._share / 4)), array.dtype)
+
+    def _moved(self, node: onnx.NodeProto, result: Operand, shake: Shake) -> Operand:
+        """By as much as would pass for right, if the value could be seen."""
+        if tolerance.is_float(result):
+            with np.errstate(over="ignore"):
+                moved = result + shake(result) * tolerance.allowance(result, self._share)
+                return np.asarray(moved, result.dtype)
+        if operators.quantises(node):
+            limits = np.iinfo(result.dtype)
+            stepped = np.clip(result + np.sign(shake(result)), limits.min, limits.max)
+            return np.asarray(stepped, result.dtype)
+        return result
+
+    def _require_defined(self, stretch: Sequence[int], values: Mapping[str, Operand]) -> None:
+        """Raises if the stretch may have more than one right result."""
+        for node in (self._nodes[number] for number in stretch):
+            inside = list(operators.nodes_inside(node, self._reference.model))
+            inputs = {name: values[name] for name in self._reads(node)}
+            floats = [tolerance.widened(it) for it in inputs.values() if tolerance.is_float(it)]
+            if any(map(operators.is_random, [node, *inside])):
+                raise _UnjudgedError("they are random")
+            if any(
+                it.name == "sorted" and not it.i for it in node.attribute if node.op_type == "TopK"
+            ):
+                raise _UnjudgedError("their results may come in any order")
+            if any(np.isnan(array).any() for array in floats):
+                raise _UnjudgedError("they read a NaN, with which ONNX leaves results open")
+            if node.op_type in ("Cast", "CastLike") and _overflows(floats, values[node.output[0]]):
+                raise _UnjudgedError("they cast a float to an integer type that cannot hold it")
+            is_unshaken = not self._varying(inputs) and any(map(operators.compares, inside))
+            if is_unshaken or any(map(operators.chooses, inside)):
+                raise _UnjudgedError("they differ, but rounding may flip a choice inside them")
+
+
+def _shake(seed: int) -> Shake:
+    """Numbers between 1/2 and 1 in size. An odd seed gives the opposites of the seed before."""
+    generator = np.random.default_rng(seed // 2)
+
+    def like(array: Array) -> Array:
+        numbers = generator.random(array.shape, np.float32) - 0.5
+        return np.asarray((numbers + np.copysign(0.5, numbers)) * (-1) ** seed)
+
+    return like
+
+
+def _overflows(floats: Iterable[Array], result: Operand) -> bool:
+    if result.dtype.kind not in "iu":
+        return False
+    limits = np.iinfo(result.dtype)
+    return any(((it <= limits.min - 1.0) | (it >= limits.max + 1.0)).any() for it in floats)
+
+
+def _form(array: Array) -> str:
+    return f"{array.dtype.name} {list(array.shape)}"

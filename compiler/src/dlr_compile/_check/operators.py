@@ -1,0 +1,64 @@
+"""What the check must know of operators, to tell rounding from a fault."""
+
+from collections.abc import Iterator
+
+import onnx
+
+# Given equal inputs, these have one right result.
+EXACT = frozenset(
+    {
+        *("Abs", "ArgMax", "ArgMin", "Cast", "CastLike", "Ceil", "Clip", "Compress", "Concat"),
+        *("Constant", "ConstantOfShape", "DepthToSpace", "Equal", "Expand", "Flatten", "Floor"),
+        *("Gather", "GatherElements", "GatherND", "GlobalMaxPool", "Greater", "GreaterOrEqual"),
+        *("Hardmax", "Identity", "IsInf", "IsNaN", "Less", "LessOrEqual", "Max", "MaxPool", "Min"),
+        *("Neg", "NonZero", "OneHot", "Pad", "ReduceMax", "ReduceMin", "Relu", "Reshape", "Round"),
+        *("Shape", "Sign", "Slice", "SpaceToDepth", "Split", "Squeeze", "Tile", "TopK"),
+        *("Transpose", "Trilu", "Unique", "Unsqueeze", "Where"),
+    }
+)
+_COMPARISONS = ("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Cast", "CastLike")
+_CHOICES = (
+    *("ArgMax", "ArgMin", "Ceil", "Floor", "Hardmax", "Mod", "NonMaxSuppression", "NonZero"),
+    *("Round", "Sign", "TopK", "Unique"),
+)
+# Only one of the two steps of these is seen: they choose between 8-bit values on the inside.
+_SELF_QUANTISING = ("DynamicQuantizeMatMul", "DynamicQuantizeLSTM", "QAttention")
+
+
+def quantises(node: onnx.NodeProto) -> bool:
+    """Whether its integer results are rounded from floats, and so may be one step off."""
+    kind = node.op_type
+    return kind.startswith("QLinear") or kind.endswith("QuantizeLinear") or kind == "QGemm"
+
+
+def is_quantised(node: onnx.NodeProto) -> bool:
+    return quantises(node) or node.op_type in _SELF_QUANTISING
+
+
+def is_random(node: onnx.NodeProto) -> bool:
+    kind = node.op_type
+    may_train = kind == "Dropout" and any(node.input[2:])
+    return may_train or kind.startswith("Random") or kind in ("Bernoulli", "Multinomial")
+
+
+def chooses(node: onnx.NodeProto) -> bool:
+    """Whether the least change of a float that it reads can change its result by much."""
+    return node.op_type in _CHOICES or is_quantised(node)
+
+
+def compares(node: onnx.NodeProto) -> bool:
+    """As `chooses`, for operators that mostly read integers, such as a loop's counter."""
+    return node.op_type in _COMPARISONS
+
+
+def nodes_inside(node: onnx.NodeProto, model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
+    """Those of its subgraphs, and of the model's functions that it calls."""
+    functions = {(it.domain, it.name, it.overload): it for it in model.functions}
+    pending = [node]
+    while pending:
+        outer = pending.pop()
+        inner = [it for attribute in outer.attribute for it in attribute.g.node]
+        if function := functions.pop((outer.domain, outer.op_type, outer.overload), None):
+            inner += function.node
+        yield from inner
+        pending += inner

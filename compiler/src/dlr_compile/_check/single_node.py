@@ -1,0 +1,86 @@
+"""Runs one node of a model on onnxruntime."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper
+
+from dlr_compile._onnx.attributes import read_tensor
+from dlr_compile._onnx.reference import Reference, Session
+
+# An array, a list of arrays, or a weight as the model holds it.
+Operand = Any
+
+# Without VNNI, onnxruntime adds pairs of these operators' products in 16 bits, which can saturate
+# if the weights are signed. With unsigned ones it is exact. For each, the positions of its 8-bit
+# tensors with those of their zero points, and the position of the result's zero point.
+_PRODUCTS: dict[str, tuple[dict[int, int], int | None]] = {
+    "MatMulInteger": ({0: 2, 1: 3}, None),
+    "ConvInteger": ({0: 2, 1: 3}, None),
+    "QLinearMatMul": ({0: 2, 3: 5}, 7),
+    "QLinearConv": ({0: 2, 3: 5}, 7),
+    "QGemm": ({0: 2, 3: 5}, 8),
+    "MatMulIntegerToFloat": ({0: 4, 1: 5}, None),
+    "DynamicQuantizeMatMul": ({1: 3}, None),
+}
+
+
+class SingleNode:
+    """Its inputs must keep their types and weights from one call to the next."""
+
+    def __init__(self, node: onnx.NodeProto, reference: Reference) -> None:
+        self._node = node
+        self._reference = reference
+        self._session: Session | None = None
+
+    def __call__(self, inputs: Mapping[str, Operand]) -> dict[str, Operand]:
+        node = self._node
+        is_shifted = False
+        if node.op_type in _PRODUCTS:
+            node, inputs, is_shifted = self._unsigned(inputs)
+        feeds = {name: it for name, it in inputs.items() if not isinstance(it, onnx.TensorProto)}
+        names = [name for name in node.output if name]
+        if self._session is None:
+            graph = helper.make_graph(
+                [node],
+                "node",
+                [_declared(name, value) for name, value in feeds.items()],
+                [helper.make_empty_tensor_value_info(name) for name in names],
+                [weight for name, weight in inputs.items() if name not in feeds],
+            )
+            self._session = self._reference.load_part(graph)
+        results = self._session.run(feeds)
+        if is_shifted:
+            results = [(result ^ 0x80).view("int8") for result in results]
+        return dict(zip(names, results, strict=True))
+
+    def _unsigned(
+        self, inputs: Mapping[str, Operand]
+    ) -> tuple[onnx.NodeProto, dict[str, Operand], bool]:
+        """The node with 128 added to its signed tensors, and whether that goes for its result."""
+        zero_points, result_zero = _PRODUCTS[self._node.op_type]
+        operands = {n: self._array(inputs[it]) for n, it in enumerate(self._node.input) if it}
+        for tensor, zero_point in zero_points.items():
+            if operands[tensor].dtype == np.int8:
+                operands.setdefault(zero_point, np.zeros((), "int8"))
+        signed = [n for n, operand in operands.items() if operand.dtype == np.int8]
+        operands |= {n: np.asarray(operands[n].view("uint8") ^ 0x80) for n in signed}
+        node = onnx.NodeProto()
+        node.CopyFrom(self._node)
+        prefix = "".join(node.output)
+        node.input[:] = [f"{prefix}/{n}" if n in operands else "" for n in range(max(operands) + 1)]
+        return node, {node.input[n]: it for n, it in operands.items()}, result_zero in signed
+
+    def _array(self, operand: Operand) -> Operand:
+        is_weight = isinstance(operand, onnx.TensorProto)
+        return read_tensor(operand, self._reference.folder).known if is_weight else operand
+
+
+def _declared(name: str, value: Operand) -> onnx.ValueInfoProto:
+    if isinstance(value, list):
+        kind = helper.np_dtype_to_tensor_dtype(value[0].dtype if value else np.dtype("float32"))
+        return helper.make_tensor_sequence_value_info(name, kind, None)
+    kind = helper.np_dtype_to_tensor_dtype(value.dtype)
+    return helper.make_tensor_value_info(name, kind, [None] * value.ndim)
