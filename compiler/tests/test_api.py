@@ -15,6 +15,7 @@ import dlr_compile
 from compiler.tests.dlr_command import dlr_command
 from compiler.tests.small_network import save_small_network
 from dlr_compile._recipes.platforms import X86_64
+from dlr_compile._recipes.this_machine import default_recipe
 
 _SOURCES = Path(dlr_compile.__file__).parents[1]
 _MANUAL = Path(__file__).parents[2] / "docs" / "compiler.md"
@@ -39,7 +40,7 @@ def test_a_call_logs_its_progress_and_prints_nothing(
     with caplog.at_level(logging.INFO, "dlr_compile"):
         folder = dlr_compile.compile(source, tmp_path / "model", dims={"batch": 3})
     assert capfd.readouterr() == ("", "")
-    assert "using the recipe x86_64_v3_fp32" in caplog.messages
+    assert f"using the recipe {default_recipe().name}" in caplog.messages
     assert folder == tmp_path / "model"
     assert np.load(folder / "cases/onnxruntime/output_0.npy").shape == (3, 10)
     subprocess.run([*dlr_command(X86_64), "test", folder], check=True)
@@ -78,15 +79,9 @@ def test_the_public_names() -> None:
 def test_importing_the_package_loads_no_dependency(tmp_path: Path) -> None:
     script = (
         "import sys, dlr_compile._cli\n"
-        "print(sys.modules.keys() & {'numpy', 'onnx', 'onnxruntime', 'tvm'})"
+        "print(sys.modules.keys() & {'numpy', 'onnx', 'onnxruntime', 'llvmlite'})"
     )
     assert _python(script, tmp_path).stdout == "set()\n"
-
-
-def test_a_program_that_loaded_tvm_first_is_told_so(tmp_path: Path) -> None:
-    save_small_network(tmp_path)
-    result = _python("import tvm, dlr_compile; dlr_compile.compile('small.onnx', 'out')", tmp_path)
-    assert "CompileError: this program has imported tvm" in result.stderr
 
 
 def test_a_c_compiler_that_fails_is_named(tmp_path: Path) -> None:
@@ -95,4 +90,4 @@ def test_a_c_compiler_that_fails_is_named(tmp_path: Path) -> None:
     (tmp_path / "cc").chmod(0o755)
     script = "import dlr_compile; dlr_compile.compile('small.onnx', 'out')"
     result = _python(script, tmp_path, PATH=str(tmp_path))
-    assert "cc could not build a shared library:\ndlfcn.h: No such file" in result.stderr
+    assert "cc could not link compiled.so:\ndlfcn.h: No such file" in result.stderr

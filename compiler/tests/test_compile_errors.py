@@ -1,16 +1,17 @@
 """Bad input to `compile` gives one message, and leaves the user's files alone."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import onnx
-import onnx.parser
 import pytest
 
+from compiler.tests.harness import floats, make_model, node
 from compiler.tests.small_network import images, save_samples, save_small_network, small_network
 from dlr_compile._cli import main
-from dlr_compile._onnx.source import find_onnx_file, load_onnx
+from dlr_compile._onnx.source import find_onnx_file
 from dlr_compile._pipeline.destination import staged_folder
 
 Refusal = Callable[..., str]
@@ -28,7 +29,8 @@ def refusal(
         before = sorted(tmp_path.rglob("*"))
         assert main([source, "--recipe", recipe, "-o", "out", *options]) == 1
         assert sorted(tmp_path.rglob("*")) == before
-        return capsys.readouterr().err.splitlines()[-1]
+        lines = capsys.readouterr().err.splitlines()
+        return "\n".join(line for line in lines if not line.startswith("[dlr-compile]"))
 
     return run
 
@@ -57,9 +59,6 @@ def test_folder_with_several_models(refusal: Refusal) -> None:
 
 def test_external_weights_must_be_beside_the_model(refusal: Refusal) -> None:
     onnx.save(small_network(), "split.onnx", save_as_external_data=True, location="weights")
-    loaded = load_onnx(Path("split.onnx")).graph.initializer
-    assert [w.raw_data for w in loaded] == [w.raw_data for w in small_network().graph.initializer]
-
     model = onnx.load("split.onnx", load_external_data=False)
     model.graph.initializer[0].external_data[0].value = "../weights"
     Path("inner").mkdir()
@@ -67,13 +66,17 @@ def test_external_weights_must_be_beside_the_model(refusal: Refusal) -> None:
     assert "outside its folder, in '../weights'" in refusal(source="inner")
 
 
-def test_operator_that_tvm_lacks(refusal: Refusal) -> None:
-    header = '<ir_version: 8, opset_import: ["" : 13]>'
-    graph = "det (float[1, 2, 2] x) => (float[1] y) { y = Det (x) }"
-    onnx.save(onnx.parser.parse_model(header + graph), "det.onnx")
-    message = refusal(source="det.onnx")
-    assert "det.onnx: TVM could not compile" in message
-    assert "Det" in message
+def test_all_unknown_operators_are_listed_and_only_verbose_shows_a_trace(refusal: Refusal) -> None:
+    nodes = [
+        node("Warp", "x", "a", name="first", domain="acme"),
+        node("Blend", "x", "b", name="second", domain="acme"),
+    ]
+    onnx.save(make_model(nodes, {"x": floats(2)}), "odd.onnx")
+    message = refusal(source="odd.onnx")
+    assert message.startswith("error: odd.onnx: 2 nodes cannot be compiled")
+    assert re.search(r"first.*Warp, opset 1.*second.*Blend, opset 1", message, re.DOTALL)
+    assert "Traceback" not in message
+    assert "Traceback" in refusal("--verbose", source="odd.onnx")
 
 
 def test_unknown_dimension(refusal: Refusal) -> None:

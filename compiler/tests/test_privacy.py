@@ -32,7 +32,7 @@ int getaddrinfo(const char *host, const char *port, const struct addrinfo *hints
 
 def _python(*arguments: str | Path, **variables: str) -> subprocess.CompletedProcess[str]:
     """A process that inherits none of the settings under test."""
-    settings = ("ORT_DISABLE_TELEMETRY", "HF_HUB_DISABLE_TELEMETRY", "TOPHUB_LOCATION")
+    settings = ("ORT_DISABLE_TELEMETRY", "HF_HUB_DISABLE_TELEMETRY")
     inherited = {name: value for name, value in os.environ.items() if name not in settings}
     command = [sys.executable, *arguments]
     return subprocess.run(
@@ -67,7 +67,6 @@ def test_compiling_a_local_file_uses_no_network(tmp_path: Path) -> None:
     control = _python("-c", "import socket; socket.socket()", LD_PRELOAD=trap)
     assert "network trap: socket" in control.stderr
 
-    # TVM's own schedules, which this recipe uses, are the ones that look for logs to download.
     source = str(save_small_network(tmp_path))
     arguments = [source, "--recipe", "x86_64_fp32", "-o", str(tmp_path / "model")]
     home = tmp_path / "home"

@@ -9,18 +9,19 @@ import pytest
 from onnx import TensorProto, helper, save
 
 from compiler.tests.dlr_command import dlr_command
+from compiler.tests.harness import on_onnxruntime
 from compiler.tests.small_network import images, save_samples, save_small_network, small_network
 from dlr_compile._cli import main
 from dlr_compile._formats import executable
-from dlr_compile._formats.cases import write_case
-from dlr_compile._onnx.reference import load_on_onnxruntime
-from dlr_compile._pipeline.apply import tolerances_for
+from dlr_compile._formats.cases import Tolerances, write_case
 from dlr_compile._recipes.platforms import ARMV7, X86_64, Platform
 from dlr_compile._recipes.providers import all_recipes
 from dlr_compile._recipes.recipe import Precision, Recipe
 
 # DLPack's type code and bit count.
 _WEIGHT_DTYPES = {Precision.FP32: (2, 32), Precision.FP16: (2, 16), Precision.INT8: (0, 8)}
+# The error that the manual allows, as a share of the largest output.
+_SHARES = {Precision.FP32: 1e-4, Precision.FP16: 0.02, Precision.INT8: 0.1}
 
 
 def _compile(source: Path, recipe: str, *options: str | Path) -> Path:
@@ -68,8 +69,9 @@ def test_an_open_dimension_stays_dynamic(recipe: Recipe, tmp_path: Path) -> None
     folder = _compile_with_calibration(recipe, "batch", tmp_path)
     assert _declared(folder, "Inputs") == {"image": [None, 4, 8, 8]}
     batch = images(10, batch=5)
-    expected = load_on_onnxruntime(small_network("batch"))(batch)
-    write_case(folder, "batch_5", [batch], expected, tolerances_for(recipe.precision, expected))
+    expected = on_onnxruntime(small_network("batch"))({"image": batch})
+    atol = _SHARES[recipe.precision] * float(np.abs(expected[0]).max())
+    write_case(folder, "batch_5", [batch], expected, Tolerances(rtol=0, atol=atol))
     _assert_accepted(folder, recipe.platform)
 
 

@@ -1,10 +1,11 @@
 """Compiles ONNX models for the `dlr` runtime.
 
-Importing this package is quick and changes nothing. TVM is loaded by the first `compile`.
+Importing this package is quick and changes nothing. The first `compile` loads onnx and LLVM.
 """
 
 from dlr_compile._api import compile, recipes
 from dlr_compile._errors import CompileError
+from dlr_compile._version import VERSION as _VERSION
 
 __all__ = ["CompileError", "__version__", "compile", "recipes"]
-__version__ = "0.1.0"
+__version__ = _VERSION

@@ -24,7 +24,8 @@ def compile(
 ) -> Path:
     """Compile an ONNX model into a folder for `dlr`, and return that folder.
 
-    Progress goes to the logger `dlr_compile`, at level INFO. Use one thread at a time.
+    The result is checked against onnxruntime. The logger `dlr_compile` gets progress at level
+    INFO, and what could not be checked at level WARNING. Use one thread at a time.
 
     Args:
         source: An ONNX file, a folder or a Hugging Face id.
@@ -34,12 +35,12 @@ def compile(
         executor: "vm", or "graph", which needs every dimension fixed.
         file: Which `.onnx` file of a folder or repository.
         calibration: For int8, a folder of typical inputs, as `SAMPLE/input_N.npy`.
-        inputs: A folder of `input_N.npy` for the test case. By default, the first calibration
-            sample, or made-up values.
+        inputs: A folder of `input_N.npy` to check the model with, and to keep as its test case.
+            By default, the first calibration sample, or made-up values.
         force: Replace the model that `output` holds.
 
     Raises:
-        CompileError: The model cannot be compiled as asked. The message says why.
+        CompileError: The model cannot be compiled as asked, or came out wrong.
     """
     require_supported_host()
     request = Request(

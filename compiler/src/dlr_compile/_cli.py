@@ -1,13 +1,19 @@
 """The `dlr-compile` command."""
 
 import argparse
+import logging
+import signal
 import sys
-from collections.abc import Sequence
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import dlr_compile
 from dlr_compile._progress import progress_shown
 from dlr_compile._request import EXECUTORS, is_size
+
+_ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def main(command_line: Sequence[str] | None = None) -> int:
@@ -33,7 +39,7 @@ def argument_parser(program: str) -> argparse.ArgumentParser:
     """Takes all but `--recipe`, which `python3 -m models compile` requires and we do not."""
     parser = argparse.ArgumentParser(
         prog=program,
-        description="Compiles an ONNX model into a folder for dlr, with one test case.",
+        description="Compiles an ONNX model for dlr, and checks the result against onnxruntime.",
     )
     add = parser.add_argument
     add("source", metavar="SOURCE", help="an ONNX file, a folder or a Hugging Face id")
@@ -56,22 +62,54 @@ def argument_parser(program: str) -> argparse.ArgumentParser:
         help="DIR/input_N.npy for the test case; default: the first calibration sample, or made up",
     )
     add("--force", action="store_true", help="replace the model that the output folder holds")
+    add("-v", "--verbose", action="store_true", help="show the details behind an error")
     return parser
 
 
 def compile_as_asked(arguments: argparse.Namespace) -> None:
-    folder = dlr_compile.compile(
-        arguments.source,
-        arguments.output,
-        recipe=arguments.recipe,
-        dims=dict(arguments.dim),
-        executor=arguments.executor,
-        file=arguments.file,
-        calibration=arguments.calibration,
-        inputs=arguments.inputs,
-        force=arguments.force,
-    )
+    """Call it while progress is shown."""
+    if arguments.verbose:
+        logging.getLogger("dlr_compile").setLevel(logging.DEBUG)
+    try:
+        with _tidy_on_signals():
+            folder = dlr_compile.compile(
+                arguments.source,
+                arguments.output,
+                recipe=arguments.recipe,
+                dims=dict(arguments.dim),
+                executor=arguments.executor,
+                file=arguments.file,
+                calibration=arguments.calibration,
+                inputs=arguments.inputs,
+                force=arguments.force,
+            )
+    except dlr_compile.CompileError:
+        if arguments.verbose:
+            traceback.print_exc()
+        raise
     print(folder)
+
+
+@contextmanager
+def _tidy_on_signals() -> Iterator[None]:
+    """A signal unwinds the stack, which removes temporary files, and only then ends the process."""
+    received: list[int] = []
+
+    def unwind(number: int, _frame: object) -> None:
+        received.append(number)
+        if len(received) == 1:
+            raise KeyboardInterrupt
+
+    heeded = (number for number in _ENDING_SIGNALS if signal.getsignal(number) != signal.SIG_IGN)
+    former = {number: signal.signal(number, unwind) for number in heeded}
+    try:
+        yield
+    finally:
+        if received:
+            signal.signal(received[0], signal.SIG_DFL)
+            signal.raise_signal(received[0])
+        for number, handler in former.items():
+            signal.signal(number, handler)
 
 
 def _dimension(text: str) -> tuple[str, int]:

@@ -3,20 +3,21 @@
 from collections.abc import Mapping
 
 import onnx
-from onnx import helper
 
 from dlr_compile._errors import CompileError
 from dlr_compile._formats.metadata import TensorSpec
+from dlr_compile._onnx.convert import declared_shape, true_inputs
+from dlr_compile._operators.call import dtype_name
 
 
 def input_specs(model: onnx.ModelProto) -> list[TensorSpec]:
     return [
         TensorSpec(
             value.name,
-            helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type).name,
-            tuple(_size(dimension) for dimension in value.type.tensor_type.shape.dim),
+            dtype_name(value.type.tensor_type.elem_type),
+            tuple(size if isinstance(size, int) else None for size in declared_shape(value)),
         )
-        for value in _inputs(model)
+        for value in true_inputs(model)
     ]
 
 
@@ -25,36 +26,27 @@ def open_dimensions(model: onnx.ModelProto) -> list[str]:
 
 
 def fix_dimensions(model: onnx.ModelProto, sizes: Mapping[str, int]) -> None:
+    dimensions = _open_input_dimensions(model)
     known = open_dimensions(model)
-    if unknown := [name for name in sizes if name not in known]:
+    # A placeholder such as `?` stands for every axis that has it.
+    placeholders = {dimension.dim_param for _, dimension in dimensions} - {""}
+    if unknown := [name for name in sizes if name not in known and name not in placeholders]:
         raise CompileError(
             f"no open dimension is named {unknown[0]!r}; there are: {', '.join(known) or 'none'}"
         )
-    for name, dimension in _open_input_dimensions(model):
-        if name in sizes:
-            dimension.dim_value = sizes[name]
-
-
-def _inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
-    weights = {tensor.name for tensor in model.graph.initializer}  # old exporters list them too
-    inputs = [value for value in model.graph.input if value.name not in weights]
-    for value in inputs:
-        if not value.type.tensor_type.HasField("shape"):
-            raise CompileError(f"expected input {value.name!r} to be a tensor of known rank")
-    return inputs
-
-
-def _size(dimension: onnx.TensorShapeProto.Dimension) -> int | None:
-    return int(dimension.dim_value) if dimension.dim_value > 0 else None
+    for name, dimension in dimensions:
+        if size := sizes.get(name) or sizes.get(dimension.dim_param):
+            dimension.dim_value = int(size)
 
 
 def _open_input_dimensions(
     model: onnx.ModelProto,
 ) -> list[tuple[str, onnx.TensorShapeProto.Dimension]]:
-    """A dimension with no name of its own is called `INPUT.AXIS`."""
     return [
-        (dimension.dim_param or f"{value.name}.{axis}", dimension)
-        for value in _inputs(model)
-        for axis, dimension in enumerate(value.type.tensor_type.shape.dim)
-        if _size(dimension) is None
+        (size, dimension)
+        for value in true_inputs(model)
+        for size, dimension in zip(
+            declared_shape(value), value.type.tensor_type.shape.dim, strict=True
+        )
+        if isinstance(size, str)
     ]

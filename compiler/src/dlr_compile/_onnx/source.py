@@ -1,17 +1,39 @@
 """Finds and loads the ONNX model that a user names: a file, a folder or a Hugging Face id."""
 
+import hashlib
 import re
 from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
+from dataclasses import dataclass
+from pathlib import Path
 
 import onnx
-from onnx import external_data_helper
 
 from dlr_compile._errors import CompileError
 from dlr_compile._no_telemetry import import_huggingface_hub
+from dlr_compile._onnx.external_data import locate_external_data
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _USUAL_NAMES = ("model.onnx", "onnx/model.onnx")
+
+
+@dataclass(frozen=True)
+class Source:
+    model: onnx.ModelProto
+    sha256: str
+    # The folder that the model's external data is relative to, and the files by their own names.
+    data_folder: Path
+    data_files: dict[str, Path]
+
+    def weight_bytes(self) -> int:
+        """Of the external weights that a node reads. The model's own file is under 2 GB."""
+        read = {name for node in self.model.graph.node for name in node.input}
+        lengths = (
+            entry.value
+            for weight in self.model.graph.initializer
+            for entry in weight.external_data
+            if entry.key == "length" and weight.name in read
+        )
+        return sum(int(length) for length in lengths if length.isdecimal())
 
 
 def find_onnx_file(source: str, member: str | None) -> Path:
@@ -31,25 +53,21 @@ def find_onnx_file(source: str, member: str | None) -> Path:
     )
 
 
-def load_onnx(path: Path) -> onnx.ModelProto:
+def load_onnx(path: Path) -> Source:
+    """External data stays in its files."""
     try:
-        model = onnx.load(path, format="protobuf", load_external_data=False)
-        _require_weights_beside_model(model)
-        onnx.load_external_data_for_model(model, str(path.parent))
-    except Exception as error:  # protobuf, onnx and the file system each have their own
-        raise CompileError(f"{path}: expected an ONNX model, but: {error}") from error
+        content = path.read_bytes()
+    except OSError as error:
+        raise CompileError(f"cannot read it: {error.strerror}") from error
+    if content.startswith(b"version https://git-lfs"):
+        raise CompileError("expected an ONNX model, found a Git LFS pointer; run `git lfs pull`")
+    try:
+        model = onnx.load_model_from_string(content)
+    except Exception as error:  # protobuf's implementations each have their own
+        raise CompileError(f"expected an ONNX model, but: {error}") from error
     if not model.graph.output:
-        raise CompileError(f"{path}: expected an ONNX model, found no graph with outputs")
-    return model
-
-
-def _require_weights_beside_model(model: onnx.ModelProto) -> None:
-    """A model names the files of its external weights, and must not name just any file."""
-    for tensor in external_data_helper._get_all_tensors(model):
-        for entry in tensor.external_data:
-            location = PurePosixPath(entry.value)
-            if entry.key == "location" and (location.is_absolute() or ".." in location.parts):
-                raise CompileError(f"its weights are outside its folder, in {entry.value!r}")
+        raise CompileError("expected an ONNX model, found no graph with outputs")
+    return Source(model, hashlib.sha256(content).hexdigest(), *locate_external_data(model, path))
 
 
 def _choose(source: str, names: Sequence[str], member: str | None) -> str:

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from dlr_compile._errors import CompileError
@@ -12,19 +12,33 @@ from dlr_compile._errors import CompileError
 def staged_folder(destination: Path, replace: bool, sources: Sequence[Path]) -> Iterator[Path]:
     """An empty folder that becomes `destination` if the block succeeds."""
     destination = destination.resolve()
+    made: list[Path] = []
     try:
         _require_free(destination, replace, sources)
+        made = [parent for parent in destination.parents if not parent.exists()]
         destination.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".compiling-", dir=destination.parent) as scratch:
             fresh = Path(scratch, "new")
             fresh.mkdir()
             yield fresh
             _require_free(destination, replace, sources)  # compiling takes a while
-            if destination.exists():
-                destination.rename(Path(scratch, "old"))
-            fresh.rename(destination)
+            _swap_in(fresh, destination, Path(scratch, "old"))
     except OSError as error:
         raise CompileError(f"cannot write {destination}: {error}") from error
+    finally:
+        with suppress(OSError):  # they are not empty, as after a success
+            for parent in made:
+                parent.rmdir()
+
+
+def _swap_in(fresh: Path, destination: Path, aside: Path) -> None:
+    try:
+        if destination.exists():
+            destination.rename(aside)
+        fresh.rename(destination)
+    finally:
+        if aside.exists() and not destination.exists():
+            aside.rename(destination)
 
 
 def _require_free(destination: Path, replace: bool, sources: Sequence[Path]) -> None:

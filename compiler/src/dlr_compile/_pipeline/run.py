@@ -1,36 +1,89 @@
 """Carries out a request."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
+from dlr_compile._check.check import Subject, check
 from dlr_compile._errors import CompileError
+from dlr_compile._export.model import require_storable, write_model
+from dlr_compile._formats.cases import Array
+from dlr_compile._formats.manifest import write_manifest
+from dlr_compile._ir.graph import Block, InvalidError, UnsupportedError
+from dlr_compile._onnx.convert import Network, convert
 from dlr_compile._onnx.dimensions import fix_dimensions, input_specs, open_dimensions
+from dlr_compile._onnx.reference import Reference
+from dlr_compile._onnx.refusals import reason_for
 from dlr_compile._onnx.source import find_onnx_file, load_onnx
-from dlr_compile._pipeline.apply import apply_recipe
+from dlr_compile._pipeline.calibration import peaks_on
+from dlr_compile._pipeline.description import describe
 from dlr_compile._pipeline.destination import staged_folder
-from dlr_compile._pipeline.samples import made_up_sample, read_samples
-from dlr_compile._progress import say
+from dlr_compile._pipeline.samples import read_samples
+from dlr_compile._precision.fp16 import halve
+from dlr_compile._precision.int8 import quantise
+from dlr_compile._progress import say, step
+from dlr_compile._recipes.recipe import Precision
 from dlr_compile._request import Request
+from dlr_compile._sizes.polynomial import NotFixedError
 
 
 def run(request: Request) -> None:
-    source = find_onnx_file(request.source, request.file)
-    read_paths = [path for path in (source, request.calibration, request.inputs) if path]
+    path = find_onnx_file(request.source, request.file)
+    read_paths = [each for each in (path, request.calibration, request.inputs) if each]
     with staged_folder(request.output, request.force, read_paths) as folder:
         say(f"using the recipe {request.recipe.name}")
-        _compile(source, request, folder)
+        with _reported_for(path):
+            _compile(path, request, folder)
 
 
-def _compile(source: Path, request: Request, folder: Path) -> None:
-    model = load_onnx(source)
+def _compile(path: Path, request: Request, folder: Path) -> None:
+    source = load_onnx(path)
+    model = source.model
+    fix_dimensions(model, request.dims)
+    if request.executor == "graph" and (dynamic := open_dimensions(model)):
+        options = " ".join(f"--dim {name}=SIZE" for name in dynamic)
+        raise CompileError(f"the graph executor needs fixed dimensions; add {options}")
+    if request.recipe.precision == Precision.FP32:
+        require_storable(source.weight_bytes())
+    specs = input_specs(model)
+    calibration = read_samples(request.calibration, specs) if request.calibration else []
+    given = read_samples(request.inputs, specs)[0] if request.inputs else None
+
+    with step(f"converting {len(model.graph.node)} nodes"):
+        network = convert(model, source.data_folder)
+    main = _in_precision(network, request.recipe.precision, calibration)
+    platform = request.recipe.platform
+    written = write_model(main, network.input_names, platform, request.executor, folder)
+    describe(network, source, request.recipe, folder)
+    with step("checking the result"):
+        reference = Reference(model, source.data_folder)
+        check(Subject(network, reference, written, request.recipe, folder), given, calibration)
+    write_manifest(folder)
+
+
+def _in_precision(
+    network: Network, precision: Precision, calibration: Sequence[Sequence[Array]]
+) -> Block:
+    if precision == Precision.INT8:
+        return quantise(network.main, lambda values: peaks_on(calibration, network, values))
+    return halve(network.main) if precision == Precision.FP16 else network.main
+
+
+@contextmanager
+def _reported_for(path: Path) -> Iterator[None]:
+    """Whatever goes wrong is a `CompileError` that names the model. Its cause has the details."""
     try:
-        fix_dimensions(model, request.dims)
-        if request.executor == "graph" and (dynamic := open_dimensions(model)):
-            options = " ".join(f"--dim {name}=SIZE" for name in dynamic)
-            raise CompileError(f"the graph executor needs fixed dimensions; add {options}")
-        specs = input_specs(model)
-        calibration = read_samples(request.calibration, specs) if request.calibration else []
-        given = read_samples(request.inputs, specs) if request.inputs else calibration
-        test_inputs = given[0] if given else made_up_sample(specs)
-        apply_recipe(model, request.recipe, request.executor, test_inputs, calibration, folder)
+        yield
     except CompileError as error:
-        raise CompileError(f"{source}: {error}") from error
+        raise CompileError(f"{path}: {error}") from error
+    except (UnsupportedError, InvalidError, NotFixedError) as error:
+        raise CompileError(f"{path}: {reason_for(error, [])}") from error
+    except MemoryError as error:
+        raise CompileError(f"{path}: there is too little memory to compile it") from error
+    except OSError:
+        raise
+    except Exception as error:
+        raise CompileError(
+            f"{path}: the compiler failed, which is its own fault and not the model's; "
+            "--verbose shows where"
+        ) from error

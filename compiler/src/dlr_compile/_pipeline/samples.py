@@ -1,10 +1,11 @@
-"""Inputs for calibration and for the test case: read from case folders, or made up."""
+"""Inputs for calibration and for the check, as users keep them in case folders."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
+from dlr_compile._dtypes import numpy_dtype
 from dlr_compile._errors import CompileError
 from dlr_compile._formats.cases import Array
 from dlr_compile._formats.metadata import TensorSpec
@@ -21,21 +22,6 @@ def read_samples(folder: Path, specs: Sequence[TensorSpec]) -> list[list[Array]]
     ]
 
 
-def made_up_sample(specs: Sequence[TensorSpec]) -> list[Array]:
-    generator = np.random.default_rng(0)
-    sample: list[Array] = []
-    for spec in specs:
-        shape = [1 if size is None else size for size in spec.shape]
-        if spec.dtype.startswith("float"):
-            sample.append(generator.uniform(-1, 1, shape).astype(spec.dtype))
-        elif spec.dtype == "uint8":
-            sample.append(generator.integers(0, 256, shape, "uint8"))
-        else:
-            # Other integers are ids, masks or lengths, and 1 is valid as each.
-            sample.append(np.ones(shape, spec.dtype))
-    return sample
-
-
 def _read(path: Path, spec: TensorSpec) -> Array:
     shape = ", ".join("?" if size is None else str(size) for size in spec.shape)
     problem = f"{path}: expected {spec.dtype} [{shape}] for input {spec.name!r}"
@@ -44,9 +30,11 @@ def _read(path: Path, spec: TensorSpec) -> Array:
             array = np.lib.format.read_array(file)
     except (OSError, ValueError) as error:
         raise CompileError(f"{problem}, but: {error}") from error
+    if spec.dtype == "bfloat16" and array.dtype == "V2":  # as numpy saves it
+        array = array.view(numpy_dtype(spec.dtype))
     fits = array.ndim == len(spec.shape) and all(
         size in (None, found) for size, found in zip(spec.shape, array.shape, strict=True)
     )
     if not fits or array.dtype.name != spec.dtype:
         raise CompileError(f"{problem}, found {array.dtype.name} {list(array.shape)}")
-    return np.asarray(array, spec.dtype, order="C")
+    return np.asarray(array, numpy_dtype(spec.dtype), order="C")

@@ -1,0 +1,57 @@
+"""The weights that a model keeps in other files."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+
+import onnx
+from onnx import external_data_helper
+
+from dlr_compile._errors import CompileError
+
+
+def locate_external_data(model: onnx.ModelProto, path: Path) -> tuple[Path, dict[str, Path]]:
+    """A folder that holds all the files, and each file by the name that the model had for it.
+
+    onnx and onnxruntime follow no links, so the model gets the files' real names in that folder.
+    """
+    entries = list(_locations(model))
+    files = {it: _real_file(it, path) for it in dict.fromkeys(entry.value for entry in entries)}
+    if not files:
+        return path.parent, files
+    folder = Path(os.path.commonpath([file.parent for file in files.values()]))
+    for entry in entries:
+        entry.value = str(files[entry.value].relative_to(folder))
+    return folder, files
+
+
+def _locations(model: onnx.ModelProto) -> Iterator[onnx.StringStringEntryProto]:
+    for tensor in external_data_helper._get_all_tensors(model):
+        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+            yield from (entry for entry in tensor.external_data if entry.key == "location")
+
+
+def _real_file(location: str, model: Path) -> Path:
+    """A model must not name just any file, even by a link that came with it."""
+    name = PurePosixPath(location)
+    if name.is_absolute() or ".." in name.parts:
+        raise CompileError(f"its weights are outside its folder, in {location!r}")
+    file = model.parent / location
+    if not file.exists() and model.is_symlink():
+        file = model.resolve().parent / location
+    if not file.is_file():
+        raise CompileError(f"its weights are in {location!r}, and that file is not beside it")
+    # In a cache such as Hugging Face's, the model and its weights are links into one folder.
+    is_cached = model.is_symlink() and _link_target(file).parent == _link_target(model).parent
+    homes = (model.parent.resolve(), model.resolve().parent)
+    if not is_cached and not any(map(file.resolve().is_relative_to, homes)):
+        raise CompileError(
+            f"its weights are outside its folder: {location!r} is a link to {file.resolve()}; "
+            "copy that file in the link's place"
+        )
+    return file.resolve()
+
+
+def _link_target(path: Path) -> Path:
+    target = path.parent / path.readlink() if path.is_symlink() else path
+    return target.parent.resolve() / target.name

@@ -1,0 +1,91 @@
+"""What `compiled.meta` says of a model: its tensors, and where it came from."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import onnx
+
+from dlr_compile._formats.manifest import file_digest
+from dlr_compile._formats.metadata import TensorSpec, write_metadata
+from dlr_compile._ir.graph import Value
+from dlr_compile._onnx.convert import Network
+from dlr_compile._onnx.source import Source
+from dlr_compile._progress import warn
+from dlr_compile._recipes.recipe import Recipe
+from dlr_compile._sizes.polynomial import as_atom
+from dlr_compile._version import VERSION
+
+# The runtime reads 4 MiB of metadata.
+_MOST_PROPERTY_BYTES = 3 << 20
+
+
+def describe(network: Network, source: Source, recipe: Recipe, folder: Path) -> None:
+    inputs = list(zip(network.input_names, network.main.parameters, strict=True))
+    outputs = list(zip(network.output_names, network.main.results, strict=True))
+    additions = {
+        "Provenance": _provenance(source, recipe),
+        "DimensionNames": {
+            "Inputs": _dimension_names(inputs, network),
+            "Outputs": _dimension_names(outputs, network),
+        },
+    }
+    write_metadata(folder, _specs(inputs), _specs(outputs), additions)
+
+
+def _specs(tensors: Sequence[tuple[str, Value]]) -> list[TensorSpec]:
+    return [
+        TensorSpec(name, it.dtype, tuple(n if isinstance(n, int) else None for n in it.shape))
+        for name, it in tensors
+    ]
+
+
+def _dimension_names(
+    tensors: Sequence[tuple[str, Value]], network: Network
+) -> dict[str, list[str | None]]:
+    names: dict[object, str] = {symbol: name for name, symbol in network.dimensions.items()}
+    axes = {name: [names.get(as_atom(size)) for size in value.shape] for name, value in tensors}
+    return {tensor: named for tensor, named in axes.items() if any(named)}
+
+
+def _provenance(source: Source, recipe: Recipe) -> dict[str, object]:
+    model = source.model
+    opsets = {entry.domain or "ai.onnx": entry.version for entry in model.opset_import}
+    properties = _fitting(model)
+    optional = {
+        "opset": opsets.get("ai.onnx"),
+        "producer": f"{_text(model.producer_name)} {_text(model.producer_version)}".strip(),
+        "doc_string": properties.pop(None, ""),
+        "domain": _text(model.domain),
+        "model_version": model.model_version,
+    }
+    return {
+        "compiler": "dlr-compile",
+        "compiler_version": VERSION,
+        "recipe": recipe.name,
+        "source_sha256": source.sha256,
+        "external_data_sha256": {
+            name: file_digest(file, "sha256") for name, file in source.data_files.items()
+        },
+        **{key: value for key, value in optional.items() if value},
+        "opsets": opsets,
+        "properties": properties,
+    }
+
+
+def _fitting(model: onnx.ModelProto) -> dict[str | None, str]:
+    """The model's own metadata, with its `doc_string` under `None`, less what is too long."""
+    texts: dict[str | None, str] = {_text(it.key): _text(it.value) for it in model.metadata_props}
+    texts[None] = _text(model.doc_string)
+    room = _MOST_PROPERTY_BYTES
+    for key in sorted(texts, key=lambda key: len(texts[key])):
+        room -= len(json.dumps([key, texts[key]])) + 16  # and its indentation
+        if room < 0:
+            warn(f"the model's metadata {key or 'doc_string'!r} is too long, and was left out")
+            del texts[key]
+    return texts
+
+
+def _text(value: str | bytes) -> str:
+    """protobuf gives bytes for a string that is not UTF-8."""
+    return value.decode(errors="replace") if isinstance(value, bytes) else value

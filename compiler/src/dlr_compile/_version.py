@@ -1,0 +1,3 @@
+"""The version of the package, which each compiled model records."""
+
+VERSION = "0.1.0"

@@ -1,0 +1,190 @@
+"""The check that ends a compilation: it finds faults, and takes no rounding for one."""
+
+import json
+import logging
+import shutil
+import subprocess
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto
+
+import dlr_compile
+from compiler.tests.harness import floats, ints, make_model, node
+from dlr_compile import CompileError
+from dlr_compile._export.library import Kernels
+from dlr_compile._formats.cases import read_arrays
+from dlr_compile._pipeline import run
+
+
+@pytest.fixture
+def compile_model(tmp_path, caplog):
+    caplog.set_level(logging.INFO, "dlr_compile")
+
+    def compile_it(model, **options):
+        onnx.save(model, tmp_path / "model.onnx")
+        return dlr_compile.compile(tmp_path / "model.onnx", tmp_path / "out" / "model", **options)
+
+    return compile_it
+
+
+@pytest.fixture
+def misread(monkeypatch):
+    """Gives the compiler a fault: it converts another model than the one that it was given."""
+    convert = run.convert
+    return lambda model: monkeypatch.setattr(run, "convert", lambda _, at: convert(model, at))
+
+
+def _layers(activation, shape=("rows", 8)):
+    nodes = [
+        node("MatMul", "x w", "a", name="first"),
+        node("Softmax", "a", "b", name="second"),
+        node(activation, "b", "c", name="third"),
+        node("MatMul", "c w", "d", name="fourth"),
+        node("Softmax", "d", "y", name="fifth"),
+    ]
+    return make_model(nodes, {"x": floats(3, 8)}, {"w": floats(8, 8)}, {"x": shape})
+
+
+def _case_shapes(folder):
+    cases = sorted((folder / "cases").iterdir())
+    return [[array.shape for array in read_arrays(case, "input")] for case in cases]
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"executor": "graph", "dims": {"rows": 3}}, {"recipe": "aarch64_fp32"}], ids=str
+)
+def test_a_mismatch_names_the_first_wrong_node_and_leaves_nothing(
+    compile_model, misread, options, tmp_path
+):
+    misread(_layers("Sigmoid", (options.get("dims", {}).get("rows", "rows"), 8)))
+    with pytest.raises(CompileError, match=r"first to differ .*node 'third' \(Tanh\)") as caught:
+        compile_model(_layers("Tanh"), **options)
+    assert "'first'" not in str(caught.value)
+    assert "'fifth'" not in str(caught.value)
+    assert [path.name for path in tmp_path.iterdir()] == ["model.onnx"]
+
+
+def test_a_fault_that_is_hidden_at_size_one_is_found(compile_model, misread):
+    def reduction(operator):
+        nodes = node(operator, "x axes", name="reduce")
+        return make_model(nodes, {"x": floats(2, 1)}, {"axes": ints(1)}, {"x": [2, "width"]})
+
+    misread(reduction("ReduceMin"))
+    with pytest.raises(CompileError, match="node 'reduce'"):
+        compile_model(reduction("ReduceMax"))
+
+
+def test_a_mask_does_not_excuse_a_small_error(compile_model, misread):
+    def masked(factor):
+        nodes = [node("Mul", "x factor", "a"), node("Add", "a mask")]
+        weights = {"factor": np.float32(factor), "mask": np.float32([0] * 30 + [-1e9] * 2)}
+        return make_model(nodes, {"x": floats(4, 32)}, weights)
+
+    misread(masked(2.1))
+    with pytest.raises(CompileError, match="the compiled model is wrong"):
+        compile_model(masked(2))
+
+
+@pytest.mark.parametrize(
+    ("body", "problem"),
+    [
+        ("*(volatile int *)0 = 1;", "it crashed"),
+        ("(**arguments)[8] = 0;", "it wrote outside a tensor"),
+        ("", "expected .* found nan"),
+    ],
+)
+def test_a_broken_kernel_is_a_message(compile_model, monkeypatch, body, problem):
+    def write_library(kernels, path, _link):
+        source = "".join(
+            f"int {it}(float ***arguments) {{{body} return 0;}}" for it in kernels.names
+        )
+        command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", path]
+        subprocess.run(command, input=source, text=True, check=True)
+
+    monkeypatch.setattr(Kernels, "write_library", write_library)
+    with pytest.raises(CompileError, match=rf"(?s)node 'only' \(Neg\).*{problem}"):
+        compile_model(make_model(node("Neg", "x", name="only"), {"x": floats(8)}))
+
+
+def test_made_up_cases_have_different_sizes_that_the_model_accepts(compile_model):
+    nodes = [node("Conv", "x w", "a"), node("Reshape", "a quads")]
+    shapes = {"x": ["batch", 1, "height", "width"]}
+    weights = {"w": floats(1, 1, 3, 3), "quads": ints(0, 0, 0, -1, 4)}
+    model = make_model(nodes, {"x": floats(1, 1, 6, 6)}, weights, shapes)
+    found = [shape for (shape,) in _case_shapes(compile_model(model))]
+    assert len(set(found)) == 3
+    assert all(height >= 3 and width % 4 == 2 for _, _, height, width in found)
+    assert all(len({1, batch, height, width}) == 4 for batch, _, height, width in found[:2])
+
+
+def test_made_up_ids_fit_their_tables_and_still_vary(compile_model):
+    nodes = [
+        node("Gather", "words ids", "a"),
+        node("Gather", "kinds types", "b"),
+        node("Add", "a b"),
+    ]
+    inputs = {"ids": ints([0]), "types": ints([0])}
+    weights = {"words": floats(200, 4), "kinds": floats(2, 4)}
+    model = make_model(nodes, inputs, weights, dict.fromkeys(inputs, ("batch", "tokens")))
+    ids, types = read_arrays(compile_model(model) / "cases/onnxruntime", "input")
+    assert len(np.unique(ids)) > 10
+    assert np.unique(types).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    "choice",
+    [
+        [node("ArgMax", "scores", axis=1)],
+        [node("TopK", "scores k", "values y")],
+        [node("Greater", "scores third", "is_high"), node("NonZero", "is_high")],
+    ],
+    ids=lambda nodes: nodes[-1].op_type,
+)
+def test_a_choice_that_rounding_flips_is_no_fault(compile_model, misread, choice, caplog):
+    def model(noise):
+        """Scores that are equal but for their last bits."""
+        nodes = [node("Mul", "x noise", "a"), node("Add", "a third", "scores"), *choice]
+        weights = {"noise": np.float32(noise), "third": np.float32(1 / 3), "k": ints(5)}
+        return make_model(nodes, {"x": floats(6, 40)}, weights)
+
+    misread(model(-1e-7))
+    assert (compile_model(model(1e-7)) / "cases/recorded").is_dir()
+    assert "comparing node by node" in caplog.messages
+
+
+def _requantised(step):
+    nodes = [
+        node("Mul", "x factor", "a"),
+        node("QuantizeLinear", "a step zero", "q", name="quantise"),
+        node("DequantizeLinear", "q step zero"),
+    ]
+    weights = {"factor": np.float32(step), "step": np.float32(0.01), "zero": np.int8(0)}
+    return make_model(nodes, {"x": floats(64, 1024)}, weights)
+
+
+def test_a_quantised_model_may_be_a_step_off_but_no_more(compile_model, misread, caplog):
+    misread(_requantised(1.00001))
+    case = compile_model(_requantised(1)) / "cases/onnxruntime"
+    assert "comparing node by node" in caplog.messages
+    assert 0.01 < json.loads((case / "tolerances.json").read_text())["atol"] < 0.03
+    misread(_requantised(1.1))
+    with pytest.raises(CompileError, match="the compiled model is wrong"):
+        compile_model(_requantised(1), force=True)
+
+
+def test_without_an_emulator_it_says_that_it_did_not_check(compile_model, monkeypatch, caplog):
+    which = shutil.which
+    monkeypatch.setattr(shutil, "which", lambda name: None if "qemu" in name else which(name))
+    folder = compile_model(_layers("Tanh"), recipe="aarch64_fp32")
+    (warning,) = (it.message for it in caplog.records if it.levelno == logging.WARNING)
+    assert "not checked, because qemu-aarch64 is not on PATH" in warning
+    assert (folder / "cases/onnxruntime/output_0.npy").is_file()
+
+
+def test_a_model_that_takes_no_made_up_input_asks_for_real_ones(compile_model, caplog):
+    nodes = [node("Cast", "code", "wide", to=TensorProto.INT64), node("Reshape", "x wide")]
+    folder = compile_model(make_model(nodes, {"x": floats(77), "code": ints(7, 11, dtype="int32")}))
+    assert "pass real ones with --inputs" in caplog.text
+    assert not (folder / "cases").exists()
