@@ -108,10 +108,12 @@ def kept_boxes(rows: Tensor, most: Size) -> Tensor:
 
     def body(code: Function, _: Indices, rows: Elements, listed: Elements) -> None:
         written = code.variable(0)
-        with code.loops([images, classes]) as (image, kind):
-            with code.loop(0, rows[image, kind, 0].cast("int64")) as rank:
-                for column, value in enumerate((image, kind, rows[image, kind, rank + 1])):
-                    listed[written.get(), column] = value
-                written.set(written.get() + 1)
+        with (
+            code.loops([images, classes]) as (image, kind),
+            code.loop(0, rows[image, kind, 0].cast("int64")) as rank,
+        ):
+            for column, value in enumerate((image, kind, rows[image, kind, rank + 1])):
+                listed[written.get(), column] = value
+            written.set(written.get() + 1)
 
     return script("kept_boxes", [], [rows], [([count, 3], "int64")], body, images * classes)[0]

@@ -8,6 +8,7 @@ from dlr_compile._codegen.elements import Elements, Indices
 from dlr_compile._codegen.function import Function
 from dlr_compile._codegen.scalar import Scalar
 from dlr_compile._dtypes import limits
+from dlr_compile._ir.activations import widened
 from dlr_compile._ir.compute import compute
 from dlr_compile._ir.graph import InvalidError
 from dlr_compile._ir.requirements import require, require_equal
@@ -53,11 +54,6 @@ class Axis:
         return (self.taps, self.stride, self.before, self.outputs) == (1, 1, 0, self.size)
 
 
-def widened(x: Tensor) -> Tensor:
-    """16-bit floats as float32, and any other type as it is."""
-    return x.cast("float32") if x.dtype.endswith("float16") else x
-
-
 def tap_count(axes: Sequence[Axis]) -> Size:
     return product(axis.taps for axis in axes)
 
@@ -78,6 +74,25 @@ def taps_in_image(
             taps.append(tap)
             pixel.append(position.as_natural())
         yield taps, pixel
+
+
+@contextmanager
+def windows_over(
+    code: Function, axes: Sequence[Axis], pixel: Sequence[Scalar]
+) -> Iterator[tuple[list[Scalar], list[Scalar]]]:
+    """Loops over the windows that cover a pixel. Gives the tap on it, and the window's place."""
+    taps = []
+    output = []
+    with ExitStack() as stack:
+        for axis, position in zip(axes, pixel, strict=True):
+            tap = stack.enter_context(code.loop(0, axis.taps))
+            distance = position + axis.before - tap * axis.dilation
+            place = distance // axis.stride
+            is_hit = (place * axis.stride).equals(distance) & place.is_below(axis.outputs)
+            stack.enter_context(code.when(is_hit))
+            taps.append(tap)
+            output.append(place.as_natural())
+        yield taps, output
 
 
 def filters_per_group(filters: Size, groups: int, noun: str = "filters") -> Size:
@@ -115,6 +130,44 @@ def conv(image: Tensor, weights: Tensor, axes: Sequence[Axis], groups: int = 1) 
     cost = depth * tap_count(axes) + 1
     return compute(
         "conv", shape, image.dtype, [image, weights], body, cost, axes=tuple(axes), groups=groups
+    )
+
+
+def conv_transpose(image: Tensor, weights: Tensor, axes: Sequence[Axis], groups: int = 1) -> Tensor:
+    """`weights` has the channels, the filters of one group, and the taps.
+
+    `axes` are those of the convolution that leads back: `size` is the result's and `outputs` the
+    image's, and each tap of each pixel adds to the result at `source`, if that lies inside.
+    """
+    if image.dtype != weights.dtype:
+        raise InvalidError(f"cannot convolve {image} with {weights}")
+    channels, each = weights.shape[:2]
+    require_equal(channels, image.shape[1], "the number of channels")
+    depth = filters_per_group(channels, groups, "channels")
+
+    def body(code: Function, index: Indices, image: Elements, weights: Elements) -> Scalar:
+        batch, channel, *pixel = index
+        group = channel // each if groups > 1 else code.scalar(0)
+        total = code.variable(0, image.dtype)
+        with windows_over(code, axes, pixel) as (taps, place):
+
+            def term(k: Scalar) -> Scalar:
+                source = group * depth + k
+                weight = weights[[source, channel - group * each, *taps]]
+                return image[[batch, source, *place]] * weight
+
+            total.set(total.get() + code.sum([depth], image.dtype, term))
+        return total.get()
+
+    return compute(
+        "conv_transpose",
+        [image.shape[0], each * groups, *(axis.size for axis in axes)],
+        image.dtype,
+        [image, weights],
+        body,
+        depth * tap_count(axes) + 1,
+        axes=tuple(axes),
+        groups=groups,
     )
 
 

@@ -7,12 +7,13 @@ from dlr_compile._codegen.function import Function
 from dlr_compile._codegen.scalar import Scalar
 from dlr_compile._dtypes import limits
 from dlr_compile._ir import windows
+from dlr_compile._ir.activations import widened
 from dlr_compile._ir.compute import compute
 from dlr_compile._ir.graph import InvalidError
 from dlr_compile._ir.reductions import mean, reduce
 from dlr_compile._ir.requirements import require_at_least
 from dlr_compile._ir.tensor import Tensor
-from dlr_compile._ir.windows import Axis, widened
+from dlr_compile._ir.windows import Axis
 from dlr_compile._operators.call import Call, operator
 from dlr_compile._operators.window_attributes import pool_axes, spatial_shape
 

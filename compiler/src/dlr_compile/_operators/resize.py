@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 from dlr_compile._dtypes import FLOATS, limits
 from dlr_compile._ir import resizing
+from dlr_compile._ir.activations import widened
 from dlr_compile._ir.layout import reshape, unsqueeze
 from dlr_compile._ir.reductions import reduce
 from dlr_compile._ir.resizing import counting
 from dlr_compile._ir.tensor import Tensor, as_tensor, constant, where
-from dlr_compile._ir.windows import widened
 from dlr_compile._operators import resize_geometry as geometry
 from dlr_compile._operators.call import Call, operator
 from dlr_compile._operators.resize_geometry import Stretch

@@ -100,3 +100,33 @@ def _require_room(size: Size, least: Size, span: Size, number: int) -> None:
         "{}, found {}"
     )
     require(sizes.at_least(size, least), problem, span, least, size)
+
+
+def transposed_axes(call: Call, image: Tensor, weights: Tensor) -> list[Axis]:
+    """For ConvTranspose, in the form that `conv_transpose` takes."""
+    shape = spatial_shape(image)
+    rank = len(shape)
+    taps = filter_taps(call, image, weights)
+    strides = per_axis(call, "strides", rank, 1)
+    dilations = per_axis(call, "dilations", rank, 1)
+    pads = per_axis(call, "pads", 2 * rank, 0)
+    extras = per_axis(call, "output_padding", rank, 0)
+    asked = call.attribute("output_shape")
+    if asked and len(asked) not in (rank, rank + 2):
+        raise InvalidError(f"expected an output_shape of {rank} sizes, found {asked}")
+    mode = auto_pad(call)
+    axes = []
+    for number, (size, stride) in enumerate(zip(shape, strides, strict=True)):
+        require_at_least(taps[number], 1, "each side of the window")
+        require_at_least(size, 1, f"axis {number + 2} of the image")
+        reach = (size - 1) * stride + (taps[number] - 1) * dilations[number] + 1 + extras[number]
+        if asked or mode.startswith("SAME"):
+            length = asked[number - rank] if asked else sizes.minimum(size * stride, reach)
+            total = sizes.maximum(reach - length, 0)
+            before = sizes.floor_divide(total + (mode != "SAME_UPPER"), 2)
+        else:
+            before = pads[number] if mode == "NOTSET" else 0
+            length = reach - before - (pads[rank + number] if mode == "NOTSET" else 0)
+        require_at_least(length, 1, f"axis {number + 2} of the result")
+        axes.append(Axis(length, taps[number], stride, dilations[number], before, size))
+    return axes
