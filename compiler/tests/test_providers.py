@@ -1,35 +1,42 @@
-"""The recipes against the manual's table, LLVM, the linker and the psABI."""
+"""The recipes against the manual's table, the disassembler and the psABI."""
 
+import re
 import struct
 import subprocess
 from pathlib import Path
 
 import pytest
 
+from compiler.tests.harness import floats, make_model, node
 from dlr_compile import CompileError, recipes
+from dlr_compile._export.model import write_model
+from dlr_compile._onnx.convert import convert
 from dlr_compile._recipes.platforms import X86_64
 from dlr_compile._recipes.providers import PROVIDERS, Provider, all_recipes, find_recipe
 from dlr_compile._recipes.recipe import Precision, Recipe
 from dlr_compile._recipes.this_machine import default_recipe
-from dlr_compile._tvm import tvm
 
 _PRECISIONS = {
     "x86-64": ["fp32"],
     "x86-64-v3": ["fp32", "int8"],
+    "x86-64-v4": ["fp32", "int8"],
     "aarch64": ["fp32", "int8", "fp16"],
     "armv7": ["fp32"],
 }
-# ELF's `e_machine`, and which of the optional features the kernels may use.
+# ELF's `e_machine`, and the widest registers that a product of floats uses.
 _PROCESSORS = {
-    "x86_64_fp32": (62, set()),
-    "x86_64_v3_fp32": (62, {"avx2", "fma"}),
-    "x86_64_v3_int8": (62, {"avx2", "fma"}),
-    "aarch64_fp32": (183, {"neon"}),
-    "aarch64_int8": (183, {"neon"}),
-    "aarch64_fp16": (183, {"neon", "fullfp16"}),
-    "armv7_fp32": (40, {"neon"}),
+    "x86_64_fp32": (62, "%xmm"),
+    "x86_64_v3_fp32": (62, "%ymm"),
+    "x86_64_v3_int8": (62, "%ymm"),
+    "x86_64_v4_fp32": (62, "%zmm"),
+    "x86_64_v4_int8": (62, "%zmm"),
+    "aarch64_fp32": (183, ".4s"),
+    "aarch64_int8": (183, ".4s"),
+    "aarch64_fp16": (183, ".4s"),
+    "armv7_fp32": (40, "q"),
 }
-_OPTIONAL_FEATURES = ("avx2", "fma", "avx512f", "neon", "fullfp16", "dotprod")
+_REGISTERS = {62: r"%[xyz]mm", 183: r"\.4s", 40: r"\bq(?=\d)"}
+_AVX512 = "avx512f avx512dq avx512cd avx512bw avx512vl"
 _HASWELL = (
     "fpu sse sse2 pni ssse3 fma cx16 sse4_1 sse4_2 movbe popcnt aes xsave avx f16c lahf_lm abm "
     "bmi1 avx2 bmi2 erms"
@@ -53,16 +60,15 @@ def test_a_back_end_has_the_documented_precisions(back_end: str, precision: Prec
 
 @pytest.mark.parametrize("name", _PROCESSORS)
 def test_a_recipe_compiles_and_links_for_its_processor(name: str, tmp_path: Path) -> None:
-    machine, features = _PROCESSORS[name]
+    machine, registers = _PROCESSORS[name]
     platform = find_recipe(name).platform
-    target = tvm.target.Target(platform.target)
-    enabled = tvm.target.codegen.llvm_get_cpu_features(target)
-    assert {feature for feature in _OPTIONAL_FEATURES if feature in enabled} == features
-
-    empty = tvm.tir.PrimFunc([], tvm.tir.Evaluate(0)).with_attr("global_symbol", "empty")
-    tvm.build(empty, target=target).save(str(tmp_path / "empty.o"))
-    platform.link(tmp_path / "empty.so", [tmp_path / "empty.o"])
-    assert struct.unpack_from("<H", (tmp_path / "empty.so").read_bytes(), 18) == (machine,)
+    model = make_model(node("MatMul", "x w"), {"x": floats(4, 8)}, {"w": floats(8, 64)})
+    write_model(convert(model, Path()).main, ["x"], platform, "vm", tmp_path)
+    library = tmp_path / "compiled.so"
+    assert struct.unpack_from("<H", library.read_bytes(), 18) == (machine,)
+    objdump = re.sub("g?cc$", "objdump", platform.c_compiler)
+    code = subprocess.check_output([objdump, "-d", library], text=True)
+    assert max(re.findall(_REGISTERS[machine], code)) == registers
 
 
 def test_a_new_provider_adds_one_recipe_for_each_precision() -> None:
@@ -78,12 +84,13 @@ def test_an_unsupported_recipe_lists_what_there_is() -> None:
 @pytest.mark.parametrize(
     ("missing", "expected"),
     [
-        ("aes", "x86_64_v3_fp32"),
+        ("aes", "x86_64_v4_fp32"),
+        *((flag, "x86_64_v3_fp32") for flag in _AVX512.split()),
         *((flag, "x86_64_fp32") for flag in ("avx2", "fma", "bmi2", "movbe", "sse4_2")),
     ],
 )
 def test_the_default_needs_all_of_its_level(missing: str, expected: str, tmp_path: Path) -> None:
-    flags = " ".join(flag for flag in _HASWELL.split() if flag != missing)
+    flags = " ".join(flag for flag in f"{_HASWELL} {_AVX512}".split() if flag != missing)
     (tmp_path / "cpuinfo").write_text(f"processor\t: 0\nflags\t\t: {flags}\nvmx flags\t: ept\n")
     assert default_recipe(tmp_path / "cpuinfo").name == expected
 
@@ -95,4 +102,5 @@ def test_an_unknown_processor_gets_the_baseline(tmp_path: Path) -> None:
 def test_the_default_agrees_with_the_c_compiler_about_this_machine() -> None:
     command = ["cc", "-march=native", "-dM", "-E", "-xc", "/dev/null"]
     macros = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    assert default_recipe().name == ("x86_64_v3_fp32" if "__AVX2__" in macros else "x86_64_fp32")
+    level = "_v4" if "__AVX512VL__" in macros else "_v3" if "__AVX2__" in macros else ""
+    assert default_recipe().name.startswith(f"x86_64{level}_")

@@ -17,6 +17,7 @@ from dlr_compile._formats.cases import Tolerances, write_case
 from dlr_compile._recipes.platforms import ARMV7, X86_64, Platform
 from dlr_compile._recipes.providers import all_recipes
 from dlr_compile._recipes.recipe import Precision, Recipe
+from dlr_compile._recipes.this_machine import missing_features
 
 # DLPack's type code and bit count.
 _WEIGHT_DTYPES = {Precision.FP32: (2, 32), Precision.FP16: (2, 16), Precision.INT8: (0, 8)}
@@ -31,7 +32,8 @@ def _compile(source: Path, recipe: str, *options: str | Path) -> Path:
 
 
 def _assert_accepted(folder: Path, platform: Platform = X86_64) -> None:
-    for subcommand in ("verify", "test"):
+    """A model that needs more than this processor has is only verified."""
+    for subcommand in ("verify",) if missing_features(platform) else ("verify", "test"):
         command = [*dlr_command(platform), subcommand, str(folder)]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
         assert result.returncode == 0, result.stdout + result.stderr

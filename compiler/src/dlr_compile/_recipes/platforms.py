@@ -48,6 +48,9 @@ X86_64 = Platform("x86-64", "x86_64", "x86_64-linux-gnu", "-mcpu=x86-64", "cc", 
 X86_64_V3 = Platform(
     "x86-64-v3", "x86_64", "x86_64-linux-gnu", "-mcpu=x86-64-v3", "cc", cores.X86_64_V3
 )
+X86_64_V4 = Platform(
+    "x86-64-v4", "x86_64", "x86_64-linux-gnu", "-mcpu=x86-64-v4", "cc", cores.X86_64_V4
+)
 AARCH64 = Platform(
     "aarch64",
     "aarch64",

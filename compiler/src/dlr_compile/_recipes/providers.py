@@ -1,10 +1,10 @@
 """Which recipes each back end has."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from dlr_compile._errors import CompileError
-from dlr_compile._recipes.platforms import AARCH64, ARMV7, X86_64, X86_64_V3, Platform
+from dlr_compile._recipes.platforms import AARCH64, ARMV7, X86_64, X86_64_V3, X86_64_V4, Platform
 from dlr_compile._recipes.recipe import Precision, Recipe
 
 
@@ -28,15 +28,12 @@ class Provider:
         return Recipe(name, self.platforms[precision], precision)
 
 
-# Before ARMv8.2, half floats can be stored but not computed with.
-_AARCH64_FP16 = replace(AARCH64, options="-mattr=+neon,+v8.2a,+fullfp16")
-
 PROVIDERS = (
     Provider(X86_64.name, {Precision.FP32: X86_64}),
     Provider(X86_64_V3.name, {Precision.FP32: X86_64_V3, Precision.INT8: X86_64_V3}),
+    Provider(X86_64_V4.name, {Precision.FP32: X86_64_V4, Precision.INT8: X86_64_V4}),
     Provider(
-        AARCH64.name,
-        {Precision.FP32: AARCH64, Precision.INT8: AARCH64, Precision.FP16: _AARCH64_FP16},
+        AARCH64.name, {Precision.FP32: AARCH64, Precision.INT8: AARCH64, Precision.FP16: AARCH64}
     ),
     Provider(ARMV7.name, {Precision.FP32: ARMV7}),
 )

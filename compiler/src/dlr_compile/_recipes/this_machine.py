@@ -16,7 +16,7 @@ _CPUINFO = Path("/proc/cpuinfo")
 
 def default_recipe(cpuinfo: Path = _CPUINFO) -> Recipe:
     """Full precision, on the best back end that this processor is known to run."""
-    best_first = map(find_recipe, ("x86_64_v3_fp32", "x86_64_fp32"))
+    best_first = map(find_recipe, ("x86_64_v4_fp32", "x86_64_v3_fp32", "x86_64_fp32"))
     return next(recipe for recipe in best_first if not missing_features(recipe.platform, cpuinfo))
 
 
