@@ -219,7 +219,7 @@ def average_pool(
     def body(code: Function, index: Indices, image: Elements) -> Scalar:
         count = code.scalar(1)
         for axis, output, (start, stop) in zip(axes, index[2:], counted, strict=True):
-            count = count * _taps_between(axis, output, start, stop)
+            count = count * taps_between(axis, output, start, stop)
         return _window_sum(code, index, image, axes) / count.maximum(1).cast(image.dtype)
 
     wide = widened(image)
@@ -236,7 +236,7 @@ def average_pool(
     ).cast(image.dtype)
 
 
-def _taps_between(axis: Axis, output: Scalar, start: Size, stop: Size) -> Scalar:
+def taps_between(axis: Axis, output: Scalar, start: Size, stop: Size) -> Scalar:
     origin = axis.position(output, output.like(0))
 
     def taps_before(limit: Size) -> Scalar:

@@ -1,8 +1,12 @@
 """The rules for each kind of node. A node that none of them takes gets a generic kernel."""
 
 from dlr_compile._lowering.blocks import Rules
-from dlr_compile._rules import products
+from dlr_compile._rules import convolutions, pools, products
 
 RULES: Rules = {
+    "conv": [convolutions.with_constant_weights, convolutions.with_computed_weights],
+    "max_pool": [pools.pool],
+    "sum_pool": [pools.pool],
+    "average_pool": [pools.pool],
     "matmul": [products.product],
 }

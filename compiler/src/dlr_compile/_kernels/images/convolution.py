@@ -1,0 +1,110 @@
+"""Dense and grouped convolution, as a matrix product that reads its windows in place."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from dlr_compile._codegen.core import current_core
+from dlr_compile._codegen.pointer import Pointer
+from dlr_compile._codegen.scalar import Index, Scalar
+from dlr_compile._codegen.vector import Vector
+from dlr_compile._ir.windows import Axis
+from dlr_compile._kernels.epilogue import Epilogue, Floats
+from dlr_compile._kernels.images.layout import Parts, padded
+from dlr_compile._kernels.matmul import LeftMatrices, Placement, matmul
+from dlr_compile._kernels.panels import RightMatrices
+from dlr_compile._kernels.positions import Positions
+from dlr_compile._kernels.tile import multiply_tile, row_tiles
+from dlr_compile._lowering.kernel import Kernel
+from dlr_compile._lowering.view import View
+from dlr_compile._sizes.functions import ceil_divide, estimate
+from dlr_compile._sizes.polynomial import Shape, Size, product
+
+# Takes a pixel of the row, a channel, the number of lanes, and the sums.
+PixelStore = Callable[[Scalar, Scalar, int, Vector], None]
+
+
+@dataclass(frozen=True)
+class Convolution:
+    axes: tuple[Axis, ...]
+    # [*taps, inputs of a group, outputs]
+    weights: Floats
+    bias: Floats
+    epilogue: Epilogue
+    groups: int = 1
+
+    @property
+    def inputs(self) -> int:
+        return int(self.weights.shape[-2])
+
+    @property
+    def outputs(self) -> int:
+        return len(self.bias)
+
+    def matrices(self, pixels: Size) -> RightMatrices:
+        """The weights in the order of `window`, packed for products of so many pixels."""
+        by_group = self.weights.reshape(-1, self.groups, self.outputs // self.groups)
+        biases = self.bias.reshape(self.groups, -1)
+        return RightMatrices.of_weights(by_group.transpose(1, 0, 2), pixels, biases)
+
+
+def window(axes: Sequence[Axis], strides: Shape, channels: Size) -> Positions:
+    """The inputs of one output, in an image whose spatial axes have these strides."""
+    steps = (stride * axis.dilation for axis, stride in zip(axes, strides, strict=True))
+    return Positions.of((*(axis.taps for axis in axes), channels), (*steps, 1))
+
+
+def windows(parts: Parts, axes: Sequence[Axis], groups: int, channels: Size) -> LeftMatrices:
+    """A matrix for each group of so many channels, with a row for each output pixel."""
+    image = padded(parts, axes)
+    strides = image.strides[1:-1]
+    pixels = Positions.of(
+        (image.shape[0], *(axis.outputs for axis in axes)),
+        (image.strides[0], *(s * axis.stride for axis, s in zip(axes, strides, strict=True))),
+    )
+    batch = Positions.of((groups,), (channels,))
+    return LeftMatrices(image, batch, pixels, window(axes, strides, channels))
+
+
+def multiply_windows(left: LeftMatrices, right: RightMatrices, epilogue: Epilogue) -> View:
+    return matmul("conv_matmul", left, right, epilogue, Placement.side_by_side(left, right))
+
+
+def convolution(parts: Parts, layer: Convolution) -> View:
+    """The result has a row for each pixel."""
+    left = windows(parts, layer.axes, layer.groups, layer.inputs)
+    return multiply_windows(left, layer.matrices(left.rows.count), layer.epilogue)
+
+
+@dataclass(frozen=True)
+class RowOfWindows:
+    start: Pointer
+    count: Size
+    step: Size
+    window: Positions
+
+    def multiply(
+        self, kernel: Kernel, right: RightMatrices, matrix: Index, store: PixelStore
+    ) -> None:
+        """By one of the matrices, within a task."""
+        height = right.tile.rows
+        width = right.tile.columns
+        tiles = ceil_divide(self.count, height)
+
+        def multiply(pixels: list[Scalar], channel: Scalar, columns: int) -> None:
+            multiply_tile(
+                kernel,
+                [self.start + x * self.step for x in pixels],
+                self.window,
+                right.panel(kernel, matrix, channel // width, columns),
+                lambda row, column, lanes, sums: store(pixels[row], channel + column, lanes, sums),
+            )
+
+        # The inner loop passes over whichever side stays cached.
+        if estimate(product(self.window.extents) * right.columns) <= current_core().l1_floats:
+            for _, pixels in row_tiles(kernel, self.count, height, 0, tiles):
+                for channel, columns in kernel.fixed_chunks(right.columns, width):
+                    multiply(pixels, channel, columns)
+        else:
+            for channel, columns in kernel.fixed_chunks(right.columns, width):
+                for _, pixels in row_tiles(kernel, self.count, height, 0, tiles):
+                    multiply(pixels, channel, columns)

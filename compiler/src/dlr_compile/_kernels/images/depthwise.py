@@ -1,0 +1,212 @@
+"""Windows that keep channels apart: depthwise convolution and pooling. No padded copy is made."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from dlr_compile._codegen.core import current_core
+from dlr_compile._codegen.elements import unravel
+from dlr_compile._codegen.pointer import Pointer
+from dlr_compile._codegen.scalar import Scalar
+from dlr_compile._codegen.vector import Lanes, Vector
+from dlr_compile._ir.windows import Axis
+from dlr_compile._kernels.epilogue import Epilogue, Floats
+from dlr_compile._kernels.tile import SUMS_IN_FLIGHT, ceil_div
+from dlr_compile._lowering.kernel import Kernel
+from dlr_compile._lowering.view import View
+from dlr_compile._sizes.functions import ceil_divide
+from dlr_compile._sizes.polynomial import Size, is_fixed, product
+
+# The taps of one row are unrolled.
+WIDEST_WINDOW = 64
+# So many blocks of pixels at the edges may each have code of their own, which leaves out padding.
+MOST_EDGE_BLOCKS = 4
+
+
+@dataclass(frozen=True)
+class Depthwise:
+    """With weights it convolves. Without, it combines pixels, and padding counts as `neutral`."""
+
+    down: Axis
+    across: Axis
+    channels: Size
+    epilogue: Epilogue
+    # From `pack_taps`.
+    weights: View | None = None
+    combine: Callable[[Vector, Vector], Vector] = Vector.__add__
+    neutral: float = 0.0
+    # From the row and the column of an output, what to divide it by.
+    divisor: Callable[[Scalar, Scalar], Scalar] | None = None
+
+    def work(self, batch: Size) -> Size:
+        pixels = batch * self.down.outputs * self.across.outputs
+        vectors = ceil_divide(self.channels, current_core().lanes)
+        return pixels * vectors * self.down.taps * self.across.taps
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Where the rows of one image lie."""
+
+    start: Callable[[Scalar], Pointer]
+    pixel_stride: Size
+
+    @staticmethod
+    def of_image(kernel: Kernel, image: View, number: Scalar) -> "Rows":
+        image_stride, row_stride, pixel_stride, _ = image.strides
+        first = kernel.read(image) + number * image_stride
+        return Rows(lambda y: first + y * row_stride, pixel_stride)
+
+
+def pack_taps(weights: Floats, bias: Floats) -> View:
+    """[*taps, channels] and [channels] as [vector of channels, bias and taps, lanes]."""
+    lanes = current_core().lanes
+    table = np.concatenate([bias[None], weights.reshape(-1, len(bias)).astype(np.float32)])
+    table = np.pad(table, [(0, 0), (0, -len(bias) % lanes)])
+    return View.of_array(np.ascontiguousarray(table.reshape(len(table), -1, lanes).swapaxes(0, 1)))
+
+
+def depthwise(name: str, image: View, layer: Depthwise) -> View:
+    """`image` has adjacent channels. A task is one row of the result."""
+    kernel = Kernel(unrolled_by_hand=True)
+    shape = (image.shape[0], layer.down.outputs, layer.across.outputs, layer.channels)
+    number, y = unravel(kernel.task, shape[:2])
+    target = kernel.write(shape) + kernel.task * product(shape[2:])
+    DepthwiseRow(kernel, layer, y, Rows.of_image(kernel, image, number), target).emit()
+    return kernel.finish(name, product(shape[:2]), layer.work(shape[0]))[0]
+
+
+@dataclass(frozen=True)
+class DepthwiseRow:
+    """The task's row of the result, which is row `y` of its image."""
+
+    kernel: Kernel
+    layer: Depthwise
+    y: Scalar
+    rows: Rows
+    target: Pointer
+
+    def emit(self) -> None:
+        across = self.layer.across
+        if not is_fixed(across.size, across.before, across.outputs):
+            self._any_width()
+            return
+        outputs = int(across.outputs)
+        width = ceil_div(outputs, ceil_div(outputs, SUMS_IN_FLIGHT))
+        first = ceil_div(int(across.before), across.stride * width) * width
+        fitting = min(outputs, int(across.size + across.before - across.span) // across.stride + 1)
+        stop = max(first, fitting // width * width)
+        edges = [*range(0, min(first, outputs), width), *range(stop, outputs, width)]
+        if len(edges) > MOST_EDGE_BLOCKS:
+            self._any_width()
+            return
+        for x in edges:
+            if x < first:
+                self._fixed_edge(x, width)
+        if first < stop:
+            with self.kernel.loop(first, stop, width) as start:
+                self._pixels(start, width, lambda _: True)
+        for x in edges:
+            if x >= first:
+                self._fixed_edge(x, width)
+
+    def _fixed_edge(self, x: int, width: int) -> None:
+        across = self.layer.across
+        left = int(across.source(x, 0))
+        count = min(width, int(across.outputs) - x)
+        self._pixels(self.kernel.scalar(x), count, lambda at: 0 <= left + at < int(across.size))
+
+    def _any_width(self) -> None:
+        kernel = self.kernel
+        across = self.layer.across
+        width = SUMS_IN_FLIGHT
+        with kernel.loop(0, across.outputs, width) as x:
+            left = x * across.stride - across.before
+            right = left + ((width - 1) * across.stride + across.span)
+            is_inner = (left >= 0) & (right <= across.size) & (x + width <= across.outputs)
+            with kernel.when(is_inner):
+                self._pixels(x, width, lambda _: True)
+            with kernel.when(~is_inner):
+                self._pixels(x, width, lambda at: (left + at).is_below(across.size), True)
+
+    def _pixels(
+        self,
+        x: Scalar,
+        width: int,
+        is_inside: Callable[[int], bool | Scalar],
+        may_overhang: bool = False,
+    ) -> None:
+        """All channels of `width` pixels. `is_inside` counts from the first pixel's first tap."""
+        kernel = self.kernel
+        layer = self.layer
+        down = layer.down
+        across = layer.across
+        top = self.y * down.stride - down.before
+        first_tap = (down.dilation - 1 - top).maximum(0) // down.dilation
+        stop_tap = (down.size + down.dilation - 1 - top).maximum(0) // down.dilation
+        left = (x * across.stride - across.before) * self.rows.pixel_stride
+        for channel, lanes in kernel.chunks(layer.channels, kernel.lanes):
+            weights = None
+            if layer.weights:
+                weights = kernel.read(layer.weights) + channel * layer.weights.shape[1]
+            initial = weights.load() if weights else kernel.splat(layer.neutral)
+            sums = [kernel.vector_variable(initial) for _ in range(width)]
+            with kernel.loop(first_tap, stop_tap.minimum(down.taps)) as tap:
+                source = self.rows.start((top + tap * down.dilation).as_natural()) + left + channel
+                taps = weights + (tap * across.taps + 1) * kernel.lanes if weights else None
+                self._accumulate(sums, source, taps, is_inside, lanes)
+            for i, total in enumerate(sums):
+                if may_overhang and i:
+                    with kernel.when(x + i < across.outputs):
+                        self._store(total.load(), x + i, channel, lanes)
+                else:
+                    self._store(total.load(), x + i, channel, lanes)
+
+    def _store(self, total: Vector, x: Scalar, channel: Scalar, lanes: Lanes) -> None:
+        kernel = self.kernel
+        layer = self.layer
+        if layer.divisor:
+            total = total / kernel.splat(layer.divisor(self.y, x))
+        pixel = kernel.task * layer.across.outputs + x
+        value = layer.epilogue.apply(kernel, total, pixel, channel, lanes)
+        (self.target + x * layer.channels + channel).store(value, lanes)
+
+    @cached_property
+    def _padding(self) -> Pointer:
+        return self.kernel.table(np.full(self.kernel.lanes, self.layer.neutral, np.float32))
+
+    def _accumulate(
+        self,
+        sums: list[Pointer],
+        source: Pointer,
+        taps: Pointer | None,
+        is_inside: Callable[[int], bool | Scalar],
+        lanes: Lanes,
+    ) -> None:
+        """One row of the window. Each input is loaded once, for every sum that needs it."""
+        across = self.layer.across
+        count = int(across.taps)
+        factors = [(taps + tap * self.kernel.lanes).load() for tap in range(count) if taps]
+        totals = [total.load() for total in sums]
+        uses: dict[int, list[tuple[int, int]]] = {}
+        for pixel in range(len(sums)):
+            for tap in range(count):
+                position = pixel * across.stride + tap * across.dilation
+                uses.setdefault(position, []).append((pixel, tap))
+        for position in sorted(uses):
+            address = source + position * self.rows.pixel_stride
+            exists = is_inside(position)
+            if isinstance(exists, Scalar):
+                address = address.if_set_else(exists, self._padding)
+            elif not exists:
+                continue
+            value = address.load(lanes)
+            for pixel, tap in uses[position]:
+                if taps:
+                    totals[pixel] = value.times_plus(factors[tap], totals[pixel])
+                else:
+                    totals[pixel] = self.layer.combine(totals[pixel], value)
+        for slot, total in zip(sums, totals, strict=True):
+            slot.store(total)

@@ -1,0 +1,103 @@
+"""Copies an image into the form that windows read: channels side by side, and zeros around."""
+
+from collections.abc import Sequence
+
+from dlr_compile._codegen.elements import unravel
+from dlr_compile._codegen.pointer import Pointer
+from dlr_compile._codegen.scalar import Index, Scalar
+from dlr_compile._codegen.vector import transposed
+from dlr_compile._ir.windows import Axis
+from dlr_compile._lowering.kernel import Kernel
+from dlr_compile._lowering.view import View
+from dlr_compile._sizes.functions import ceil_divide
+from dlr_compile._sizes.polynomial import Size, product
+
+# An image in pieces, each with some of the channels.
+Parts = Sequence[View]
+# The zeros before and after each spatial axis.
+Margins = Sequence[tuple[Size, Size]]
+
+PIXELS_IN_TASK = 512
+
+
+def has_adjacent_channels(image: View) -> bool:
+    return image.shape[-1] == 1 or image.strides[-1] == 1
+
+
+def channels_of(parts: Parts) -> Size:
+    return sum(part.shape[-1] for part in parts)
+
+
+def joined(parts: Parts) -> View:
+    """One view with adjacent channels."""
+    return with_margins(parts, [(0, 0)] * (len(parts[0].shape) - 2))
+
+
+def padded(parts: Parts, axes: Sequence[Axis]) -> View:
+    """As `joined`, with the zeros that the windows reach."""
+    return with_margins(parts, [(axis.before, axis.after) for axis in axes])
+
+
+def with_margins(parts: Parts, margins: Margins) -> View:
+    if len(parts) == 1 and has_adjacent_channels(parts[0]) and set(margins) == {(0, 0)}:
+        return parts[0]
+    batch, *sizes, _ = parts[0].shape
+    channels = channels_of(parts)
+    *outer, width = (sum(margin) + size for margin, size in zip(margins, sizes, strict=True))
+    shape = (batch, *outer, width, channels)
+    kernel = Kernel(unrolled_by_hand=True)
+    pieces = ceil_divide(width, PIXELS_IN_TASK)
+    row, piece = unravel(kernel.task, (batch * product(outer), pieces))
+    target = kernel.write(shape) + row * (width * channels)
+    number, *place = unravel(row, (batch, *outer))
+    index = [number, *(at - before for at, (before, _) in zip(place, margins, strict=False))]
+    is_inside = kernel.scalar(True, "bool")
+    for position, size in zip(index[1:], sizes, strict=False):
+        is_inside &= position.is_below(size)
+
+    before = margins[-1][0]
+    start = piece * PIXELS_IN_TASK
+    stop = (start + PIXELS_IN_TASK).minimum(width)
+    first = is_inside.choose(kernel.scalar(before).clamp(start, stop), stop)
+    last = kernel.scalar(before + sizes[-1]).clamp(first, stop)
+    for low, high in ((start, first), (last, stop)):
+        _clear(kernel, target + low * channels, (high - low) * channels)
+    target = target + first * channels
+    for part in parts:
+        source = kernel.read(part)
+        for position, stride in zip([*index, first - before], part.strides, strict=False):
+            source = source + position * stride
+        _copy_pixels(kernel, part, source, last - first, target, channels)
+        target = target + part.shape[-1]
+    work = ceil_divide(product(shape), kernel.lanes)
+    return kernel.finish("image_copy", batch * product(outer) * pieces, work)[0]
+
+
+def _clear(kernel: Kernel, target: Pointer, count: Index) -> None:
+    for start, lanes in kernel.chunks(count, kernel.lanes):
+        (target + start).store(kernel.splat(0.0), lanes)
+
+
+def _copy_pixels(
+    kernel: Kernel, part: View, source: Pointer, pixels: Scalar, target: Pointer, target_step: Size
+) -> None:
+    channels = part.shape[-1]
+    pixel_step, channel_step = part.strides[-2:]
+    width = kernel.lanes
+    if has_adjacent_channels(part) and pixel_step == channels == target_step:
+        for start, lanes in kernel.chunks(pixels * channels, width):
+            (target + start).store((source + start).load(lanes), lanes)
+        return
+    done: Index = 0
+    if pixel_step == 1 and isinstance(channels, int):
+        done = pixels.as_natural() // width * width
+        for channel, count in kernel.fixed_chunks(channels, width):
+            with kernel.loop(0, done, width) as x:
+                planes = [(source + x + (channel + i) * channel_step).load() for i in range(count)]
+                block = transposed(planes + [kernel.splat(0.0)] * (width - count))
+                for i, vector in enumerate(block):
+                    (target + (x + i) * target_step + channel).store(vector, count)
+    with kernel.loop(done, pixels) as x:
+        for channel, lanes in kernel.chunks(channels, width):
+            vector = (source + x * pixel_step + channel * channel_step).load(lanes, channel_step)
+            (target + x * target_step + channel).store(vector, lanes)

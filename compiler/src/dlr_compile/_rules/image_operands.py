@@ -1,0 +1,83 @@
+"""What the rules for images share: the image in the kernels' form, and guesses at its size."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from dlr_compile._ir.graph import Node, Value
+from dlr_compile._ir.windows import Axis
+from dlr_compile._kernels.images.layout import Parts
+from dlr_compile._lowering.context import Context
+from dlr_compile._lowering.view import View
+from dlr_compile._rules.fusion import channels_last, number_of
+from dlr_compile._sizes.functions import at_least, evaluate
+from dlr_compile._sizes.polynomial import Size, product, symbols_in
+
+# What an open height or width of a model's input is taken to be. An open batch is taken as 1.
+LIKELY_SIDE = 320
+# Each part of an image has code of its own in the kernel that reads it.
+MOST_PARTS = 8
+
+UNIT_AXIS = Axis(size=1, taps=1, stride=1, dilation=1, before=0, outputs=1)
+
+
+def likely(size: Size, typical: int = LIKELY_SIDE) -> int:
+    return evaluate(size, {s: min(max(typical, s.low), s.high) for s in symbols_in(size)})
+
+
+def likely_elements(image: Value) -> int:
+    return likely(image.shape[0], 1) * likely(product(image.shape[1:]))
+
+
+def parts_of(context: Context, image: Value) -> list[View]:
+    """Channels-last. A concatenation of channels is read from its parts, so it need never exist."""
+    producer = context.flow.producer.get(image)
+    is_joined = producer and producer.kind == "concatenate" and producer.attributes["axis"] == 1
+    values = [image]
+    if producer and is_joined and len(producer.inputs) <= MOST_PARTS:
+        values = producer.inputs if context.flow.only_user(image) else values
+    return [context.view(value).transposed(channels_last(image.rank)) for value in values]
+
+
+@dataclass(frozen=True)
+class Windows:
+    """A node's windows, on two axes unless it needs more. A single one is the second."""
+
+    image: Value
+    axes: tuple[Axis, ...]
+    # For each of `axes`, which of the node's it is.
+    origins: tuple[int | None, ...]
+
+    @staticmethod
+    def of(image: Value, axes: Sequence[Axis]) -> Windows:
+        moving = [n for n, axis in enumerate(axes) if not (axis.is_pointwise and axis.size == 1)]
+        origins = (*[None] * (2 - len(moving)), *moving)
+        return Windows(image, tuple(UNIT_AXIS if n is None else axes[n] for n in origins), origins)
+
+    @staticmethod
+    def of_convolution(context: Context, node: Node) -> Windows:
+        """Zeros that a node of their own adds become the windows' padding."""
+        image = node.inputs[0]
+        axes = node.attributes["axes"]
+        pad = context.flow.producer.get(image)
+        if pad is None or pad.kind != "pad" or number_of(pad.inputs[1]) != 0:
+            return Windows.of(image, axes)
+        pads = pad.attributes["pads"]
+        if set(pads[:2]) != {(0, 0)} or any(at_least(n, 0) != 1 for pair in pads for n in pair):
+            return Windows.of(image, axes)
+        sides = zip(axes, pad.inputs[0].shape[2:], pads[2:], strict=True)
+        axes = [replace(axis, size=n, before=axis.before + ends[0]) for axis, n, ends in sides]
+        return Windows.of(pad.inputs[0], axes)
+
+    def parts(self, context: Context) -> Parts:
+        return [self._on_own_axes(part) for part in parts_of(context, self.image)]
+
+    def _on_own_axes(self, image: View) -> View:
+        shape = (1 if n is None else image.shape[1 + n] for n in self.origins)
+        strides = (0 if n is None else image.strides[1 + n] for n in self.origins)
+        return replace(
+            image,
+            shape=(image.shape[0], *shape, image.shape[-1]),
+            strides=(image.strides[0], *strides, image.strides[-1]),
+        )

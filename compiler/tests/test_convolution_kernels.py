@@ -1,0 +1,126 @@
+"""The fast convolutions against onnxruntime, on shapes that leave ragged edges."""
+
+import numpy as np
+
+from compiler.tests.cores import on_each_core
+from compiler.tests.image_network import Network
+from dlr_compile._recipes.platforms import X86_64_V3
+
+SIZES = ({"n": 2, "h": 9, "w": 29}, {"n": 1, "h": 1, "w": 1}, {"n": 3, "h": 14, "w": 6})
+SAME = {"pads": [1, 1, 1, 1]}
+
+
+@on_each_core
+def test_dense_convolutions(platform):
+    net = Network(platform)
+    kinds = net.check(
+        net.conv(net.input(2, 3, 17, 21), (19, 3, 3, 3), strides=[2, 1], pads=[0, 1, 2, 3]),
+        net.conv(net.input(1, 5, 9, 14), (49, 5, 2, 5), dilations=[3, 2], pads=[1, 0, 0, 4]),
+        net.conv(net.input(1, 7, 13, 13), (1, 7, 1, 1), strides=[3, 2]),
+    )
+    assert "conv_matmul" in kinds
+    assert "conv" not in kinds
+
+
+def test_convolutions_of_other_shapes():
+    net = Network(X86_64_V3)
+    kinds = net.check(
+        net.conv(net.input(1, 9, 1, 1), (5, 9, 3, 3), **SAME),
+        # Several blocks of rows, and weights large enough to prefetch.
+        net.conv(net.input(1, 701, 13, 11), (91, 701, 1, 1)),
+        net.conv(net.input(2, 5, 1100), (9, 5, 4), strides=[2], pads=[3, 1]),
+        net.conv(net.input(2, 5, 12, 1), (9, 5, 3, 1)),
+        net.conv(net.input(2, 3, 4, 5, 6), (7, 3, 2, 3, 2), pads=[1, 0, 1, 0, 2, 1]),
+    )
+    assert "conv" not in kinds
+
+
+def test_grouped_convolutions():
+    net = Network(X86_64_V3)
+    wide = net.conv(net.input(2, 6, 8, 7), (15, 2, 3, 3), group=3, **SAME)
+    multiplied = net.conv(net.input(1, 3, 6, 7), (24, 1, 3, 2), group=3)
+    narrow = net.conv(net.input(1, 4, 6, 7), (8, 1, 3, 3), group=4)
+    assert "conv" not in net.check(net.op("Mul", wide, net.input(2, 15, 1, 7)), multiplied, narrow)
+
+
+def test_weights_that_are_computed_or_narrow():
+    net = Network(X86_64_V3)
+    x = net.input(2, 6, 8, 7)
+    halves = net.op("Cast", net.weights(6, 1, 3, 3, dtype="float16"), to=1)
+    kinds = net.check(
+        net.op("Conv", x, net.input(22, 3, 3, 2), net.input(22), group=2, **SAME),
+        net.op("Conv", x, halves, group=6),
+    )
+    assert "conv" not in kinds
+
+
+def test_open_sizes():
+    net = Network(X86_64_V3, *SIZES, {"n": 0, "h": 3, "w": 3})
+    x = net.conv(net.input("n", 3, "h", "w"), (19, 3, 3, 3), strides=[2, 2], auto_pad="SAME_LOWER")
+    assert "conv" not in net.check(net.conv(net.op("Relu", x), (10, 19, 1, 1)))
+
+
+@on_each_core
+def test_depthwise_convolutions(platform):
+    net = Network(platform, *SIZES)
+    kinds = net.check(
+        net.conv(net.input(2, 13, 7, 35), (13, 1, 3, 3), group=13, **SAME),
+        net.conv(
+            net.input("n", 21, "h", "w"),
+            (21, 1, 3, 3),
+            group=21,
+            strides=[1, 2],
+            auto_pad="SAME_UPPER",
+        ),
+    )
+    assert "depthwise" in kinds
+    assert "conv" not in kinds
+
+
+def test_depthwise_convolutions_of_other_shapes():
+    net = Network(X86_64_V3)
+    kinds = net.check(
+        net.conv(net.input(1, 8, 12, 9), (8, 1, 5, 4), group=8, strides=[2, 3], pads=[2, 0, 1, 3]),
+        # Some of these windows hold nothing but padding.
+        net.conv(net.input(1, 3, 4, 5), (3, 1, 2, 2), group=3, dilations=[2, 3], pads=[4, 5, 4, 5]),
+        net.conv(net.input(2, 8, 50), (8, 1, 3), group=8, dilations=[30], pads=[30, 30]),
+    )
+    assert not {"conv", "conv_matmul"} & kinds
+
+
+def inverted_residual(net, x, channels):
+    expanded = net.op("Relu", net.conv(x, (43, channels, 1, 1)))
+    filtered = net.conv(expanded, (43, 1, 3, 3), group=43, **SAME)
+    return net.op("Add", net.conv(filtered, (channels, 43, 1, 1)), x)
+
+
+@on_each_core
+def test_a_chain_around_a_depthwise_convolution(platform):
+    net = Network(platform)
+    kinds = net.check(inverted_residual(net, net.input(3, 11, 19, 23), 11))
+    assert "conv_chain" in kinds
+    assert not {"conv_matmul", "depthwise"} & kinds
+
+
+def test_other_chains():
+    net = Network(X86_64_V3, *SIZES)
+    stem = net.conv(net.input(1, 3, 76, 84), (27, 3, 3, 3), strides=[2, 2], pads=[0, 0, 1, 1])
+    stem = net.op("Pad", stem, net.integers(0, 0, 2, 1, 0, 0, 0, 3))
+    strided = net.conv(stem, (27, 1, 3, 2), group=27, strides=[2, 3], dilations=[2, 1], **SAME)
+    alone = net.conv(net.input(1, 21, 44, 41), (21, 1, 3, 3), group=21)
+    block = inverted_residual(net, net.input("n", 8, "h", "w"), 8)
+    kinds = net.check(block, strided, net.conv(alone, (30, 21, 1, 1)))
+    assert not {"conv", "conv_matmul", "depthwise", "pad"} & kinds
+
+
+def test_pads_splits_and_norms_need_no_kernels():
+    net = Network(X86_64_V3)
+    x = net.op("Pad", net.channels_last(2, 4, 9, 10), net.integers(0, 0, 1, 0, 0, 0, 2, 1))
+    x = net.conv(x, (20, 4, 2, 2))
+    statistics = [net.weights(20) for _ in range(3)] + [net.constant(np.linspace(0.5, 2, 20))]
+    x = net.op("BatchNormalization", x, *statistics)
+    x = net.op("Mul", x, net.op("Sigmoid", x))
+    half = net.op("Slice", x, net.integers(10), net.integers(20), net.integers(1))
+    y = net.op("Add", net.conv(half, (10, 10, 1, 1)), half)
+    kinds = net.check(net.op("Transpose", y, perm=[0, 2, 3, 1]), executor="graph")
+    assert kinds == {"image_copy", "conv_matmul"}
