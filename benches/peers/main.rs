@@ -1,8 +1,9 @@
-//! The built-in runtime against TVM 0.19, libdlr 1.6 and onnxruntime.
+//! The built-in runtime against TVM 0.19, libdlr 1.6, onnxruntime and OpenVINO.
 //!
 //! `cargo bench --bench peers [-- [FILTER] [--svg] [--quick]]`
+//! `cargo bench --bench peers -- --zoo [MODEL...] [--svg] [--quick]`
 //!
-//! `FILTER` keeps the comparisons whose titles contain it, `--svg` draws `docs/performance.svg`, and
+//! `FILTER` keeps the comparisons whose titles contain it, `--svg` draws the manual's chart, and
 //! `--quick` shows that it all works, with figures that are too rough to quote.
 //!
 //! Each runtime has a process of its own. They take turns in short rounds, so that a change in the
@@ -16,7 +17,9 @@ mod plan;
 mod process;
 mod report;
 mod statistics;
+mod svg;
 mod worker;
+mod zoo;
 
 use std::{env, fs};
 
@@ -34,33 +37,45 @@ fn main() -> Result<()> {
     if !arguments.iter().any(|argument| argument == "--bench") {
         return Ok(());
     }
-    let mut filter = String::new();
+    let mut words = Vec::new();
     let mut draws = false;
+    let mut is_zoo = false;
     let mut effort = Effort::FULL;
     for argument in &arguments {
         match argument.as_str() {
             "--bench" => {}
             "--svg" => draws = true,
+            "--zoo" => is_zoo = true,
             "--quick" => effort = Effort::QUICK,
-            flag if flag.starts_with('-') => bail!("expected a filter, --svg or --quick, found {flag}"),
-            text => filter = text.to_lowercase(),
+            flag if flag.starts_with('-') => {
+                bail!("expected a filter, --zoo, --svg or --quick, found {flag}")
+            }
+            text => words.push(text.to_lowercase()),
         }
     }
 
-    let mut comparisons = plan::comparisons();
-    comparisons.retain(|comparison| comparison.title().to_lowercase().contains(&filter));
-    ensure!(!comparisons.is_empty(), "no comparison has {filter:?} in its title");
     let machine = machine::describe()?;
+    let compare = if is_zoo { zoo::compare } else { compare };
+    let (tables, chart) = compare(&words, &machine, effort)?;
+    print!("{tables}");
+    if draws {
+        let path =
+            dlr_testkit::repository().join(if is_zoo { "docs/zoo.svg" } else { "docs/performance.svg" });
+        fs::write(&path, chart)?;
+        eprintln!("Wrote {}", path.display());
+    }
+    Ok(())
+}
+
+/// The tables and the chart, for the comparisons whose titles contain all of `filters`.
+fn compare(filters: &[String], machine: &str, effort: Effort) -> Result<(String, String)> {
+    let mut comparisons = plan::comparisons();
+    comparisons.retain(|it| filters.iter().all(|filter| it.title().to_lowercase().contains(filter)));
+    ensure!(!comparisons.is_empty(), "no comparison has {filters:?} in its title");
     let mut rows = Vec::new();
     for comparison in &comparisons {
         eprintln!("Measuring {}", comparison.title());
         rows.extend(measure::rows(comparison, effort)?);
     }
-    print!("{}", report::markdown(&machine, &rows));
-    if draws {
-        let path = dlr_testkit::repository().join("docs/performance.svg");
-        fs::write(&path, chart::svg(&machine, &rows))?;
-        eprintln!("Wrote {}", path.display());
-    }
-    Ok(())
+    Ok((report::markdown(machine, &rows), chart::svg(machine, &rows)))
 }

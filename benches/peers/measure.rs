@@ -13,14 +13,19 @@ use crate::statistics::geometric_mean;
 #[derive(Clone, Copy)]
 pub struct Effort {
     rounds: usize,
-    seconds_per_round: f64,
+    pub seconds_per_round: f64,
     /// At two a second.
     slow_frames: usize,
+    pub zoo_rounds: usize,
+    /// Each in a fresh process.
+    pub zoo_loads: usize,
 }
 
 impl Effort {
-    pub const FULL: Self = Self { rounds: 20, seconds_per_round: 0.12, slow_frames: 10 };
-    pub const QUICK: Self = Self { rounds: 1, seconds_per_round: 0.05, slow_frames: 2 };
+    pub const FULL: Self =
+        Self { rounds: 20, seconds_per_round: 0.12, slow_frames: 10, zoo_rounds: 9, zoo_loads: 3 };
+    pub const QUICK: Self =
+        Self { rounds: 1, seconds_per_round: 0.05, slow_frames: 2, zoo_rounds: 1, zoo_loads: 1 };
 }
 
 pub fn rows(comparison: &Comparison, effort: Effort) -> Result<Vec<Row>> {
@@ -72,7 +77,7 @@ pub fn rows(comparison: &Comparison, effort: Effort) -> Result<Vec<Row>> {
 
 /// For each peer, the geometric mean of each figure that `sample` gives. The ratio of two is then
 /// the mean of the rounds' own ratios, even if the machine's speed jumps. A different peer opens each round.
-fn in_rounds(
+pub fn in_rounds(
     peers: usize,
     rounds: usize,
     mut sample: impl FnMut(usize) -> Result<Vec<f64>>,

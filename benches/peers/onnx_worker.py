@@ -1,41 +1,31 @@
-"""onnxruntime as a peer. It answers the requests of `worker/mod.rs` that its comparisons make."""
+"""The process of a peer that reads ONNX. `worker/mod.rs` lists the requests."""
 
+import re
 import statistics
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from benches.peers.onnx_runtimes import RUNTIMES, Run
 from dlr_compile._formats.cases import Array
-from dlr_compile._no_telemetry import import_onnxruntime
 
-Feed = dict[str, Array]
-Session = Any  # onnxruntime ships no type information
+Inputs = Sequence[Array]
 
 
-def _load(model: Path, threads: int) -> Session:
-    onnxruntime = import_onnxruntime()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    return onnxruntime.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
+def _inputs(case: Path) -> Inputs:
+    count = len(list(case.glob("input_*.npy")))
+    return [np.load(case / f"input_{index}.npy") for index in range(count)]
 
 
-def _feeds(session: Session, folder: Path) -> list[Feed]:
-    names = [value.name for value in session.get_inputs()]
-    return [
-        {name: np.load(case / f"input_{index}.npy") for index, name in enumerate(names)}
-        for case in sorted((folder / "cases").iterdir())[:2]
-    ]
-
-
-def _median_seconds(session: Session, feeds: list[Feed], duration: float) -> float:
+def _median_seconds(run: Run, pair: Sequence[Inputs], duration: float) -> float:
     def time_both() -> float:
         start = time.perf_counter()
-        for feed in feeds:
-            session.run(None, feed)
-        return (time.perf_counter() - start) / len(feeds)
+        for inputs in pair:
+            run(inputs)
+        return (time.perf_counter() - start) / len(pair)
 
     time_both()
     end = time.perf_counter() + duration
@@ -45,22 +35,45 @@ def _median_seconds(session: Session, feeds: list[Feed], duration: float) -> flo
     return statistics.median(samples)
 
 
-def _serve(model: Path, inputs_folder: Path, threads: int) -> None:
-    session = _load(model, threads)
-    feeds = _feeds(session, inputs_folder)
+def _resident_bytes(field: str) -> int:
+    [kibibytes] = re.findall(rf"{field}:\s+(\d+) kB", Path("/proc/self/status").read_text())
+    return 1024 * int(kibibytes)
+
+
+def _serve(runtime: str, model: Path, inputs_folder: Path, threads: int) -> None:
+    load = RUNTIMES[runtime]()
+    cases = [_inputs(case) for case in sorted((inputs_folder / "cases").iterdir())]
+    pair = cases[:2]
     for request in sys.stdin:
+        reply: list[float] = []
         match request.split():
-            case ["ready" | "load"]:
-                reply = []
-            case ["time", duration]:
-                reply = [_median_seconds(session, feeds, float(duration))]
+            case ["ready"]:
+                pass
+            case ["load"]:
+                start = time.perf_counter()
+                run = load(model, threads)
+                reply.append(time.perf_counter() - start)
+                run(pair[0])
+                reply.append(time.perf_counter() - start)
+            case ["select", index]:
+                pair = [cases[int(index)]] * 2
             case ["outputs", index]:
-                outputs = session.run(None, feeds[int(index)])
-                reply = [float(number) for output in outputs for number in output.flat]
+                reply = [float(number) for it in run(pair[int(index)]) for number in it.flat]
+            case ["time", duration]:
+                reply = [_median_seconds(run, pair, float(duration))]
+            case ["resident"]:
+                reply = [_resident_bytes("VmRSS")]
+            case ["peak"]:
+                reply = [_resident_bytes("VmHWM")]
+            case ["operations"]:
+                # Only now, or else OpenVINO's process would have more loaded than it needs.
+                from benches.peers.onnx_operations import count_operations
+
+                reply = [count_operations(model, pair[0])]
             case _:
                 raise ValueError(f"unknown request {request!r}")
         print(*reply, flush=True)
 
 
 if __name__ == "__main__":
-    _serve(Path(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3]))
+    _serve(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]), int(sys.argv[4]))

@@ -8,17 +8,19 @@ pub enum Peer {
     TvmWithoutSpinning,
     Libdlr,
     Onnxruntime,
+    OpenVino,
     OneFork,
     TwoForks,
 }
 
 impl Peer {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Builtin,
         Self::Tvm,
         Self::TvmWithoutSpinning,
         Self::Libdlr,
         Self::Onnxruntime,
+        Self::OpenVino,
         Self::OneFork,
         Self::TwoForks,
     ];
@@ -30,6 +32,7 @@ impl Peer {
             Self::TvmWithoutSpinning => "TVM 0.19, no spin",
             Self::Libdlr => "libdlr 1.6",
             Self::Onnxruntime => "onnxruntime",
+            Self::OpenVino => "OpenVINO",
             Self::OneFork => "One fork",
             Self::TwoForks => "Two forks",
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 use std::sync::Mutex;
 use std::{env, ptr};
@@ -30,7 +30,8 @@ pub struct Process {
     child: Child,
     requests: ChildStdin,
     replies: BufReader<ChildStdout>,
-    _copy: Option<TempDir>,
+    /// The model's files, if they were copied for this process.
+    copy: Option<TempDir>,
 }
 
 impl Process {
@@ -47,13 +48,18 @@ impl Process {
             (Peer::Onnxruntime, Work::OwnKernels(name)) => built(&format!("onnx_{name}")).join("model.onnx"),
             _ => original.clone(),
         };
+        let mut process = Self::open(peer, &model, &original, comparison.threads)?;
+        process.copy = copy;
+        Ok(process)
+    }
+
+    /// As [`Self::start`], for `model` with the inputs of the cases in `original`.
+    pub fn open(peer: Peer, model: &Path, original: &Path, threads: usize) -> Result<Self> {
         let mut command;
-        if peer == Peer::Onnxruntime {
+        if matches!(peer, Peer::Onnxruntime | Peer::OpenVino) {
             command = Command::new("python3");
-            command
-                .args(["-m", "models", "python", "benches/peers/onnx_worker.py"])
-                .current_dir(repository());
-            command.args([model, original]).arg(comparison.threads.to_string());
+            command.args(["-m", "benches.peers.onnx_launcher", peer.name()]).current_dir(repository());
+            command.args([model, original]).arg(threads.to_string());
         } else {
             command = Command::new(env::current_exe()?);
             command.args([WORKER_FLAG, peer.name()]).args([model, original]);
@@ -65,7 +71,7 @@ impl Process {
                 _ => command.arg(""),
             };
         }
-        command.env("TVM_NUM_THREADS", comparison.threads.to_string()).env_remove("DLR_RELAYVM_ALLOCATOR");
+        command.env("TVM_NUM_THREADS", threads.to_string()).env_remove("DLR_RELAYVM_ALLOCATOR");
         match peer {
             Peer::TvmWithoutSpinning => command.env(SPIN_COUNT, "0"),
             _ => command.env_remove(SPIN_COUNT),
@@ -73,7 +79,7 @@ impl Process {
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let requests = child.stdin.take().context("the child has no input pipe")?;
         let replies = BufReader::new(child.stdout.take().context("the child has no output pipe")?);
-        let mut process = Self { peer, child, requests, replies, _copy: copy };
+        let mut process = Self { peer, child, requests, replies, copy: None };
         process.ask("ready")?;
         Ok(process)
     }

@@ -1,4 +1,4 @@
-//! The child process of a peer. Every runtime but onnxruntime is timed by this one piece of code.
+//! The child process of a peer. Every runtime but those that read ONNX is timed by this one piece of code.
 
 mod engine;
 mod libdlr;
@@ -22,7 +22,8 @@ use crate::statistics::median;
 const SHORTEST_SAMPLE: f64 = 200e-6;
 const FRAME_INTERVAL: Duration = Duration::from_millis(500);
 
-type Inputs = [Vec<Tensor>; 2];
+/// Two sets, which runs take in turn.
+type Inputs<'a> = [&'a [Tensor]; 2];
 type Engines = Vec<Box<dyn Engine>>;
 
 /// Answers each line of standard input:
@@ -31,22 +32,26 @@ type Engines = Vec<Box<dyn Engine>>;
 /// |---|---|
 /// | `ready` | nothing |
 /// | `load` | seconds to load, and to load and run once |
+/// | `select N` | nothing; case `N` becomes both inputs, in place of the first two cases |
 /// | `outputs N` | every element of every output, for input `N` |
 /// | `time SECONDS` | seconds per run, measured for that long |
 /// | `pace FRAMES` | CPU time per second, and its share outside runs, with a pause after each frame |
+/// | `resident` | the bytes that are resident |
 /// | `peak` | the most bytes that have been resident |
 /// | `buffers` | the most bytes that have been in the harness's own buffers |
+/// | `operations` | the arithmetic of a run; only the peers that read ONNX know it |
 pub fn serve(arguments: &[String]) -> Result<()> {
     let [peer, model, original, library] = arguments else {
         bail!("expected 4 arguments, found {arguments:?}")
     };
     let peer = Peer::ALL.into_iter().find(|it| it.name() == peer).context("unknown peer")?;
     let model = Path::new(model);
-    let inputs = &two_inputs(Path::new(original))?;
+    let cases = &input_sets(Path::new(original))?;
+    let mut inputs: Inputs = [0, 1].map(|index| &cases[index % cases.len()][..]);
     let load: Box<dyn Fn() -> Result<Engines>> = match peer {
         Peer::Tvm | Peer::TvmWithoutSpinning => {
             let api = tvm::open(library)?;
-            Box::new(move || Ok(vec![tvm::load(api, model, &inputs[0])?]))
+            Box::new(move || Ok(vec![tvm::load(api, model, &cases[0])?]))
         }
         Peer::Libdlr => {
             let api = libdlr::open(library)?;
@@ -68,20 +73,25 @@ pub fn serve(arguments: &[String]) -> Result<()> {
                 let start = Instant::now();
                 engines = load()?;
                 let loaded = start.elapsed();
-                run(&mut *engines[0], &inputs[0])?;
+                run(&mut *engines[0], inputs[0])?;
                 vec![loaded.as_secs_f64(), start.elapsed().as_secs_f64()]
+            }
+            ["select", index] => {
+                inputs = [&cases[index.parse::<usize>()?]; 2];
+                Vec::new()
             }
             ["outputs", index] => {
                 let mut numbers = Vec::new();
                 let mut collect = |output: &[f32]| numbers.extend(output.iter().copied().map(f64::from));
-                engines[0].run(&inputs[index.parse::<usize>()?], &mut collect)?;
+                engines[0].run(inputs[index.parse::<usize>()?], &mut collect)?;
                 numbers
             }
             ["time", seconds] => vec![time_together(&mut engines, inputs, seconds.parse()?)?],
             ["pace", frames] => pace(&mut *engines[0], inputs, frames.parse()?)?.into(),
+            ["resident"] => vec![process_status("VmRSS") as f64 * 1024.0],
             ["peak"] => vec![process_status("VmHWM") as f64 * 1024.0],
             ["buffers"] => {
-                let input_bytes: usize = inputs.iter().flatten().map(|input| input.as_bytes().len()).sum();
+                let input_bytes: usize = cases.iter().flatten().map(|input| input.as_bytes().len()).sum();
                 vec![(input_bytes + tvm::largest_file_held()) as f64]
             }
             _ => bail!("unknown request {request:?}"),
@@ -91,21 +101,19 @@ pub fn serve(arguments: &[String]) -> Result<()> {
     Ok(())
 }
 
-fn two_inputs(model: &Path) -> Result<Inputs> {
+fn input_sets(model: &Path) -> Result<Vec<Vec<Tensor>>> {
     let floats = |shape: &[usize], seed| {
         let mut rng = fastrand::Rng::with_seed(seed);
         Tensor::new(shape, &[(); 16].map(|()| rng.f32()))
     };
     if model.ends_with("dense_softmax") {
-        return Ok([vec![floats(&[1, 16], 1)?], vec![floats(&[1, 16], 2)?]]);
+        return Ok(vec![vec![floats(&[1, 16], 1)?], vec![floats(&[1, 16], 2)?]]);
     }
     if model.ends_with("while_loop") {
         let steps = Tensor::new(&[], &[1000_i32])?;
-        return Ok([vec![steps.clone(), floats(&[16], 1)?], vec![steps, floats(&[16], 2)?]]);
+        return Ok(vec![vec![steps.clone(), floats(&[16], 1)?], vec![steps, floats(&[16], 2)?]]);
     }
-    let cases = Case::find_all(model)?;
-    let [first, second] = cases.first_chunk().context("expected two cases")?;
-    Ok([first.tensors(Role::Input)?, second.tensors(Role::Input)?])
+    Case::find_all(model)?.iter().map(|case| case.tensors(Role::Input)).collect()
 }
 
 fn run(engine: &mut dyn Engine, inputs: &[Tensor]) -> Result<()> {
@@ -116,7 +124,7 @@ fn run(engine: &mut dyn Engine, inputs: &[Tensor]) -> Result<()> {
 
 /// Seconds per run, with each engine on a thread of its own. The first keeps this thread, and with it
 /// the thread pool that TVM has made for it.
-fn time_together(engines: &mut Engines, inputs: &Inputs, seconds: f64) -> Result<f64> {
+fn time_together(engines: &mut Engines, inputs: Inputs, seconds: f64) -> Result<f64> {
     let (first, others) = engines.split_first_mut().context("nothing is loaded")?;
     thread::scope(|scope| {
         let others: Vec<_> =
@@ -130,7 +138,7 @@ fn time_together(engines: &mut Engines, inputs: &Inputs, seconds: f64) -> Result
 }
 
 /// The median seconds per run, after a pair of runs that wakes threads and warms caches.
-fn time(engine: &mut dyn Engine, inputs: &Inputs, seconds: f64) -> Result<f64> {
+fn time(engine: &mut dyn Engine, inputs: Inputs, seconds: f64) -> Result<f64> {
     let mut time_pairs = |pairs: usize| -> Result<f64> {
         let start = Instant::now();
         inputs.iter().cycle().take(2 * pairs).try_for_each(|inputs| run(engine, inputs))?;
@@ -148,7 +156,7 @@ fn time(engine: &mut dyn Engine, inputs: &Inputs, seconds: f64) -> Result<f64> {
     Ok(median(samples))
 }
 
-fn pace(engine: &mut dyn Engine, inputs: &Inputs, frames: u32) -> Result<[f64; 2]> {
+fn pace(engine: &mut dyn Engine, inputs: Inputs, frames: u32) -> Result<[f64; 2]> {
     let start = Instant::now();
     let cpu_at_start = cpu_seconds();
     let mut in_runs = 0.0;

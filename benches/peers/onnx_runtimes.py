@@ -1,0 +1,56 @@
+"""The peers that read ONNX, each with its best settings for the latency of one run in fp32."""
+
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from dlr_compile._formats.cases import Array
+from dlr_compile._no_telemetry import import_onnxruntime
+
+Run = Callable[[Sequence[Array]], Sequence[Array]]
+Load = Callable[[Path, int], Run]
+
+
+def onnxruntime() -> Load:
+    library = import_onnxruntime()
+
+    def load(model: Path, threads: int) -> Run:
+        options = library.SessionOptions()
+        options.intra_op_num_threads = threads
+        session = library.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
+        names = [value.name for value in session.get_inputs()]
+        return lambda inputs: session.run(None, dict(zip(names, inputs, strict=True)))
+
+    return load
+
+
+def openvino() -> Load:
+    # Importing OpenVINO reports to a server, unless importing this package fails.
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+    import openvino
+
+    core = openvino.Core()
+    # The first question loads the library for the processor.
+    core.get_property("CPU", "FULL_DEVICE_NAME")
+
+    def load(model: Path, threads: int) -> Run:
+        settings = {
+            "PERFORMANCE_HINT": "LATENCY",
+            "INFERENCE_PRECISION_HINT": "f32",
+            "INFERENCE_NUM_THREADS": threads,
+            # Or else it uses one thread on a machine whose two processors share a core.
+            "ENABLE_HYPER_THREADING": True,
+        }
+        request = core.compile_model(model, "CPU", settings).create_infer_request()
+
+        def run(inputs: Sequence[Array]) -> Sequence[Array]:
+            outputs = request.infer(list(inputs), share_inputs=True, share_outputs=True)
+            return list(outputs.to_tuple())
+
+        return run
+
+    return load
+
+
+# Each imports its runtime, so that loading a model does not count that.
+RUNTIMES: dict[str, Callable[[], Load]] = {"onnxruntime": onnxruntime, "OpenVINO": openvino}
