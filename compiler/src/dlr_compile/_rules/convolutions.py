@@ -22,6 +22,7 @@ from dlr_compile._lowering.generic import is_widening
 from dlr_compile._lowering.view import View
 from dlr_compile._rules.fusion import Fused, has_floats
 from dlr_compile._rules.image_operands import Windows, likely_elements
+from dlr_compile._rules.winograd import winograd
 from dlr_compile._sizes.polynomial import is_fixed, product
 
 # In floats. Smaller images stay cached anyway; heavier weights would be read again for each row.
@@ -100,7 +101,7 @@ def with_constant_weights(context: Context, node: Node) -> Replacement | None:
 def _alone(parts: Parts, layer: Convolution | Depthwise) -> View:
     if isinstance(layer, Depthwise):
         return depthwise("depthwise", joined(parts), layer)
-    return convolution(parts, layer)
+    return winograd(parts, layer) or convolution(parts, layer)
 
 
 def _stages_from(context: Context, first: _Stage) -> tuple[list[_Stage], list[Node]]:

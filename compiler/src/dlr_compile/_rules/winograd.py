@@ -1,0 +1,58 @@
+"""When Winograd's convolution pays, and in which form."""
+
+from dlr_compile._codegen.core import current_core
+from dlr_compile._kernels.images.convolution import Convolution
+from dlr_compile._kernels.images.layout import Parts, has_adjacent_channels, joined
+from dlr_compile._kernels.images.winograd.heavy import PATCHES_IN_BLOCK, with_computed_points
+from dlr_compile._kernels.images.winograd.light import with_stored_points
+from dlr_compile._kernels.images.winograd.patches import Patches
+from dlr_compile._kernels.images.winograd.scheme import EIGHT_POINTS, SIX_POINTS, Scheme
+from dlr_compile._kernels.tile import ceil_div
+from dlr_compile._lowering.view import View
+from dlr_compile._rules.image_operands import likely
+from dlr_compile._sizes.polynomial import product
+
+FEWEST_CHANNELS = 8
+# Carrying one vector to a point, or back, takes about as long as so many multiplications.
+TRANSFORM_COST = 5
+# Transforming the weights takes about as long as multiplying this many patches by them.
+WEIGHT_TRANSFORM_PATCHES = 4
+# The share of the direct form's work that is worth the extra rounding.
+WORTHWHILE = 0.75
+# The weights of one tap that are stored transformed, at most, and the patches that repay it.
+HEAVIEST_STORED = 64 * 128
+FEWEST_FOR_STORED = 48
+
+
+def winograd(parts: Parts, layer: Convolution) -> View | None:
+    """Takes and gives the same as `convolution`, if that would be slower."""
+    schemes = _schemes(layer)
+    if not schemes or layer.groups != 1 or min(layer.inputs, layer.outputs) < FEWEST_CHANNELS:
+        return None
+    patches = Patches(parts[0].shape[0], layer, *schemes)
+    batch = max(1, likely(patches.batch, 1))
+    count = max(1, batch * likely(product(patches.grid[1:])))
+    is_stored = layer.inputs * layer.outputs <= HEAVIEST_STORED and count >= FEWEST_FOR_STORED
+    inputs, outputs = (ceil_div(n, current_core().lanes) for n in (layer.inputs, layer.outputs))
+    rows = count + (
+        0 if is_stored else WEIGHT_TRANSFORM_PATCHES * ceil_div(count, PATCHES_IN_BLOCK)
+    )
+    at_a_point = rows * layer.inputs * outputs + count * TRANSFORM_COST * (inputs + outputs)
+    taps = batch * likely(product(axis.outputs * axis.taps for axis in layer.axes))
+    if patches.points * at_a_point > WORTHWHILE * taps * layer.inputs * outputs:
+        return None
+    if not all(map(has_adjacent_channels, parts)):
+        parts = [joined(parts)]
+    if is_stored:
+        return with_stored_points(parts, patches)
+    return with_computed_points(parts, patches, count)
+
+
+def _schemes(layer: Convolution) -> list[Scheme] | None:
+    """Eight points round too much to be used on both axes."""
+    if len(layer.axes) != 2 or any((it.stride, it.dilation) != (1, 1) for it in layer.axes):
+        return None
+    taps = [int(axis.taps) for axis in layer.axes]
+    pairs = EIGHT_POINTS if min(taps) == 1 and max(taps) > 3 else SIX_POINTS
+    schemes = [Scheme(count, pairs if count > 1 else ()) for count in taps]
+    return schemes if all(it.outputs > 1 or it.taps == 1 for it in schemes) else None
