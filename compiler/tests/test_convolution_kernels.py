@@ -124,3 +124,28 @@ def test_pads_splits_and_norms_need_no_kernels():
     y = net.op("Add", net.conv(half, (10, 10, 1, 1)), half)
     kinds = net.check(net.op("Transpose", y, perm=[0, 2, 3, 1]), executor="graph")
     assert kinds == {"image_copy", "conv_matmul"}
+
+
+def transposed(net, x, shape, **attributes):
+    weights = net.weights(*shape, fan_in=shape[0])
+    bias = net.weights(shape[1] * attributes.get("group", 1))
+    return net.op("ConvTranspose", x, weights, bias, **attributes)
+
+
+@on_each_core
+def test_a_transposed_convolution(platform):
+    net = Network(platform)
+    y = transposed(net, net.input(2, 7, 5, 9), (7, 21, 3, 4), strides=[2, 2], **SAME)
+    kinds = net.check(net.op("Add", y, net.input(2, 21, 9, 1)))
+    assert "conv_transpose_rows" in kinds
+
+
+def test_other_transposed_convolutions():
+    net = Network(X86_64_V3, *SIZES)
+    x = net.input(1, 6, 4, 5)
+    assert "conv_transpose" not in net.check(
+        transposed(net, net.input("n", 5, "h", "w"), (5, 8, 2, 3), strides=[2, 2]),
+        transposed(net, x, (6, 5, 3, 2), strides=[2, 3], dilations=[2, 2], group=2),
+        transposed(net, x, (6, 3, 1, 2), strides=[3, 1], output_padding=[2, 0]),
+        transposed(net, net.input(2, 3, 7), (3, 4, 16), strides=[8], pads=[4, 9]),
+    )

@@ -31,7 +31,7 @@ def suppress(
         scores, overlap, *threshold, rows = tensors
         image, kind = index
         limit = overlap[()]
-        code.check((limit >= 0) & (limit <= 1), "expected iou_threshold to be from 0 to 1")
+        check_overlap(code, limit)
 
         def anchor_at(slot: Scalar) -> Scalar:
             return rows[image, kind, slot].cast("int64")
@@ -83,6 +83,10 @@ def suppress(
         score=_number(score),
     )
     return rows
+
+
+def check_overlap(code: Function, limit: Scalar) -> None:
+    code.check((limit >= 0) & (limit <= 1), "expected iou_threshold to be from 0 to 1")
 
 
 def _number(scalar: Tensor | None) -> float | None:

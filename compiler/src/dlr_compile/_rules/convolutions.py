@@ -15,6 +15,7 @@ from dlr_compile._kernels.images.convolution import (
 )
 from dlr_compile._kernels.images.depthwise import WIDEST_WINDOW, Depthwise, depthwise, pack_taps
 from dlr_compile._kernels.images.layout import Parts, joined
+from dlr_compile._kernels.images.transposed import transposed_convolution
 from dlr_compile._kernels.panels import RightMatrices
 from dlr_compile._lowering.context import Context, Replacement
 from dlr_compile._lowering.copies import reshaped
@@ -28,6 +29,8 @@ from dlr_compile._sizes.polynomial import is_fixed, product
 # In floats. Smaller images stay cached anyway; heavier weights would be read again for each row.
 SMALLEST_CHAINED = 32768
 HEAVIEST_CHAINED = 16384
+# Each phase of a transposed convolution has a matrix, even if no tap reaches it.
+MOST_PHASES = 1024
 
 
 def is_stored_constant(context: Context, weights: Value) -> bool:
@@ -146,5 +149,29 @@ def with_computed_weights(context: Context, node: Node) -> Replacement | None:
         matrices = reshaped(weights.transposed((0, 3, 2, 1)), (groups, left.depth.count, each))
         right = RightMatrices.of_matrices(matrices, left.rows.count)
         return fused.result(multiply_windows(left, right, fused.epilogue()))
+
+    return Replacement(fused.nodes, build)
+
+
+def transposed(context: Context, node: Node) -> Replacement | None:
+    geometry = Windows.of(node.inputs[0], node.attributes["axes"])
+    axes = geometry.axes
+    if not has_floats(node) or not is_stored_constant(context, node.inputs[1]):
+        return None
+    if len(axes) > 2 or not is_fixed(*(axis.before for axis in axes)):
+        return None
+    if product(axis.stride for axis in axes) > MOST_PHASES:
+        return None
+    groups = node.attributes["groups"]
+    fused = Fused.after(context, node, is_image=True)
+
+    def build() -> list[View]:
+        stored = context.stored(node.inputs[1]).array()
+        depth = len(stored) // groups
+        taps = [int(axis.taps) for axis in axes]
+        ordered = stored.reshape(groups, depth, -1, *taps).transpose(3, 4, 1, 0, 2)
+        folded = fused.epilogue().folded_into(ordered.reshape(*taps, depth, -1))
+        layer = Convolution(axes, *folded, groups)
+        return fused.result(transposed_convolution(geometry.parts(context), layer))
 
     return Replacement(fused.nodes, build)

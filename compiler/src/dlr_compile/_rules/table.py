@@ -1,10 +1,13 @@
 """The rules for each kind of node. A node that none of them takes gets a generic kernel."""
 
 from dlr_compile._lowering.blocks import Rules
-from dlr_compile._rules import convolutions, pools, products
+from dlr_compile._rules import convolutions, images, pools, products
 
 RULES: Rules = {
     "conv": [convolutions.with_constant_weights, convolutions.with_computed_weights],
+    "conv_transpose": [convolutions.transposed],
+    "resize": [images.resize],
+    "suppression": [images.suppression],
     "max_pool": [pools.pool],
     "sum_pool": [pools.pool],
     "average_pool": [pools.pool],
