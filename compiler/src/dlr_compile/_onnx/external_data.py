@@ -1,7 +1,7 @@
 """The weights that a model keeps in other files."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 import onnx
@@ -19,16 +19,36 @@ def locate_external_data(model: onnx.ModelProto, path: Path) -> tuple[Path, dict
     files = {it: _real_file(it, path) for it in dict.fromkeys(entry.value for entry in entries)}
     if not files:
         return path.parent, files
+    for tensor in _external_tensors(model):
+        _require_within_file(tensor, files)
     folder = Path(os.path.commonpath([file.parent for file in files.values()]))
     for entry in entries:
         entry.value = str(files[entry.value].relative_to(folder))
     return folder, files
 
 
+def _external_tensors(model: onnx.ModelProto) -> list[onnx.TensorProto]:
+    tensors = external_data_helper._get_all_tensors(model)
+    return [tensor for tensor in tensors if tensor.data_location == onnx.TensorProto.EXTERNAL]
+
+
 def _locations(model: onnx.ModelProto) -> Iterator[onnx.StringStringEntryProto]:
-    for tensor in external_data_helper._get_all_tensors(model):
-        if tensor.data_location == onnx.TensorProto.EXTERNAL:
-            yield from (entry for entry in tensor.external_data if entry.key == "location")
+    for tensor in _external_tensors(model):
+        yield from (entry for entry in tensor.external_data if entry.key == "location")
+
+
+def _require_within_file(tensor: onnx.TensorProto, files: Mapping[str, Path]) -> None:
+    fields = {entry.key: entry.value for entry in tensor.external_data}
+    numbers = [fields.get(key, "0") for key in ("offset", "length")]
+    if "location" not in fields or not all(number.isdecimal() for number in numbers):
+        raise CompileError(f"expected a file and a place for {tensor.name!r}, found {fields}")
+    end = sum(map(int, numbers))
+    size = files[fields["location"]].stat().st_size
+    if end > size:
+        raise CompileError(
+            f"the weight {tensor.name!r} ends at byte {end} of {fields['location']!r}, which has "
+            f"{size}; copy or download that file again"
+        )
 
 
 def _real_file(location: str, model: Path) -> Path:
