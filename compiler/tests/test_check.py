@@ -12,6 +12,7 @@ from onnx import TensorProto
 
 import dlr_compile
 from compiler.tests.harness import floats, ints, make_model, node
+from compiler.tests.small_network import save_samples
 from dlr_compile import CompileError
 from dlr_compile._export.library import Kernels
 from dlr_compile._formats.cases import read_arrays
@@ -117,6 +118,11 @@ def test_made_up_cases_have_different_sizes_that_the_model_accepts(compile_model
     assert len(set(found)) == 3
     assert all(height >= 3 and width % 4 == 2 for _, _, height, width in found)
     assert all(len({1, batch, height, width}) == 4 for batch, _, height, width in found[:2])
+
+
+def test_each_given_sample_is_checked_and_kept(compile_model, tmp_path):
+    samples = save_samples(tmp_path, floats(5, 8), floats(9, 8))
+    assert _case_shapes(compile_model(_layers("Tanh"), inputs=samples)) == [[(5, 8)], [(9, 8)]]
 
 
 def test_made_up_ids_fit_their_tables_and_still_vary(compile_model):

@@ -35,8 +35,8 @@ def compile(
         executor: "vm", or "graph", which needs every dimension fixed.
         file: Which `.onnx` file of a folder or repository.
         calibration: For int8, a folder of typical inputs, as `SAMPLE/input_N.npy`.
-        inputs: A folder of `input_N.npy` to check the model with, and to keep as its test case.
-            By default, the first calibration sample, or made-up values.
+        inputs: A folder of `input_N.npy`, or of such folders, to check the model with and to keep
+            as its test cases. By default, the first calibration sample, or made-up values.
         force: Replace the model that `output` holds.
 
     Raises:

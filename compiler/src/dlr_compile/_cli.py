@@ -59,7 +59,7 @@ def argument_parser(program: str) -> argparse.ArgumentParser:
         "--inputs",
         type=Path,
         metavar="DIR",
-        help="DIR/input_N.npy for the test case; default: the first calibration sample, or made up",
+        help="DIR/[SAMPLE/]input_N.npy to check with; default: a calibration sample, or made up",
     )
     add("--force", action="store_true", help="replace the model that the output folder holds")
     add("-v", "--verbose", action="store_true", help="show the details behind an error")

@@ -26,12 +26,14 @@ from dlr_compile._onnx.reference import Reference, ReferenceFailedError
 from dlr_compile._progress import say, warn
 from dlr_compile._recipes.recipe import Precision, Recipe
 
-# After this time, no further case is begun.
+# After this time, no further made-up case is begun.
 _SECONDS_FOR_CASES = 20
 _SECONDS_FOR_A_RUN = 300
 _SECONDS_FOR_AN_EMULATED_RUN = 45
 # A stored case whose tolerance passes this share of an output says little about that output.
 _COARSE = 0.25
+
+_Samples = Sequence[Sequence[Array]]
 
 
 @dataclass(frozen=True)
@@ -52,9 +54,7 @@ class _Case:
     is_judged: bool = True
 
 
-def check(
-    subject: Subject, given: Sequence[Array] | None, calibration: Sequence[Sequence[Array]]
-) -> None:
+def check(subject: Subject, given: _Samples, calibration: _Samples) -> None:
     """Raises `CompileError` if the model is wrong, and warns of what could not be checked."""
     with ExitStack() as stack:
         try:
@@ -114,8 +114,7 @@ class _Check:
                 f"the model: {self._reference.refusal}"
             )
 
-    def run(self, given: Sequence[Array] | None, calibration: Sequence[Sequence[Array]]) -> None:
-        start = time.monotonic()
+    def run(self, given: _Samples, calibration: _Samples) -> None:
         refusals = []
         count = 0
         for case in self._cases(given, calibration):
@@ -130,8 +129,6 @@ class _Check:
                     raise _wrong(refusals[-1]) from error
             except CannotRunError as error:
                 self._give_up(error)
-            if self._stored and time.monotonic() - start > _SECONDS_FOR_CASES:
-                break
         if refusals and len(refusals) == count:
             raise _wrong(refusals[0])
         for refusal in refusals:
@@ -145,19 +142,20 @@ class _Check:
         elif self._passed:
             say(f"the model agrees with onnxruntime in {self._passed} of {count} cases tried")
 
-    def _cases(
-        self, given: Sequence[Array] | None, calibration: Sequence[Sequence[Array]]
-    ) -> Iterator[_Case]:
-        if given is not None:
-            yield _Case(given, is_given=True, is_stored=True, is_judged=not calibration)
+    def _cases(self, given: _Samples, calibration: _Samples) -> Iterator[_Case]:
+        deadline = time.monotonic() + _SECONDS_FOR_CASES
+        for sample in given:
+            yield _Case(sample, is_given=True, is_stored=True, is_judged=not calibration)
         if calibration:
-            yield _Case(calibration[0], is_given=True, is_stored=given is None)
+            yield _Case(calibration[0], is_given=True, is_stored=not given)
             return
         network = self._subject.network
-        if given is None or (network.dimensions and self._runner):
+        if not given or (network.dimensions and self._runner):
             for sizes in size_choices(network):
+                if self._stored and time.monotonic() > deadline:
+                    return
                 if (inputs := made_up_inputs(network, sizes, self._receive)) is not None:
-                    yield _Case(inputs, is_given=False, is_stored=given is None)
+                    yield _Case(inputs, is_given=False, is_stored=not given)
 
     def _receive(self, inputs: list[Array]) -> Reception:
         try:

@@ -26,6 +26,8 @@ from dlr_compile._recipes.recipe import Precision
 from dlr_compile._request import Request
 from dlr_compile._sizes.polynomial import NotFixedError
 
+_MOST_GIVEN_CASES = 8
+
 
 def run(request: Request) -> None:
     path = find_onnx_file(request.source, request.file)
@@ -47,7 +49,7 @@ def _compile(path: Path, request: Request, folder: Path) -> None:
         require_storable(source.weight_bytes())
     specs = input_specs(model)
     calibration = read_samples(request.calibration, specs) if request.calibration else []
-    given = read_samples(request.inputs, specs)[0] if request.inputs else None
+    given = read_samples(request.inputs, specs, _MOST_GIVEN_CASES) if request.inputs else []
 
     with step(f"converting {len(model.graph.node)} nodes"):
         network = convert(model, source.data_folder)

@@ -11,14 +11,16 @@ from dlr_compile._formats.cases import Array
 from dlr_compile._formats.metadata import TensorSpec
 
 
-def read_samples(folder: Path, specs: Sequence[TensorSpec]) -> list[list[Array]]:
+def read_samples(
+    folder: Path, specs: Sequence[TensorSpec], most: int | None = None
+) -> list[list[Array]]:
     """`folder` holds `input_N.npy` files, or sub-folders that do."""
     firsts = sorted([*folder.glob("input_0.npy"), *folder.glob("*/input_0.npy")])
     if not firsts:
         raise CompileError(f"{folder}: expected input_0.npy in it or its sub-folders, found none")
     return [
         [_read(first.with_name(f"input_{n}.npy"), spec) for n, spec in enumerate(specs)]
-        for first in firsts
+        for first in firsts[:most]
     ]
 
 
