@@ -18,16 +18,18 @@ class _Forwarded:
 
     summary: str
     arguments: tuple[str, ...]
-    requirements: tuple[str, ...] = ("extra",)
+    requirements: tuple[str, ...] = ()
 
 
 _FORWARDED = {
     "compile": _Forwarded("compile an ONNX model with a recipe", ("-m", "models.commands.compile")),
     "fixtures": _Forwarded(
-        "regenerate the committed small fixtures", ("-m", "models.commands.fixtures")
+        "regenerate the committed small fixtures",
+        ("-m", "models.commands.fixtures"),
+        ("tvm", "extra"),
     ),
     "python": _Forwarded(
-        "run the pinned Python with the repository importable", (), ("extra", "dev")
+        "run the pinned Python with the repository importable", (), ("tvm", "extra", "dev")
     ),
 }
 

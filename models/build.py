@@ -32,7 +32,7 @@ def recipe_key(name: str) -> str:
     """Covers the toolchain, the builder's code, its options and the keys of what it needs."""
     entry = CATALOGUE[name]
     parts = [
-        environment.toolchain_key(),
+        environment.toolchain_key(entry.requirements),
         source_digest(f"models.builders.{entry.builder}", [ROOT, COMPILER_SOURCES]),
         repr(sorted(entry.options.items())),
         *map(recipe_key, entry.needs),

@@ -17,16 +17,20 @@ from models.errors import ToolError
 from models.paths import COMPILER_SOURCES, ENVIRONMENT, PACKAGE, ROOT
 
 _REQUIREMENTS = PACKAGE / "requirements.txt"
-_VERIFIER_HOOK = COMPILER_SOURCES / "dlr_compile" / "_verifier_hook.c"
 _INTERPRETER = ENVIRONMENT / "bin" / "python"
-_MINOR_VERSIONS = range(10, 15)  # of Python 3, for which TVM has wheels
+_MINOR_VERSIONS = range(10, 15)  # of Python 3, for which all the packages have wheels
 _PIP = "pip==26.3.1"
 _INSTALL = ("install", "--quiet", "--no-deps", "--no-compile", "--only-binary=:all:")
 
 
-def toolchain_key() -> str:
-    """Changes whenever the environment could compile a model differently."""
-    return hashlib.sha256(_REQUIREMENTS.read_bytes() + _VERIFIER_HOOK.read_bytes()).hexdigest()
+def toolchain_key(groups: Sequence[str]) -> str:
+    """Changes whenever the environment with these groups could make a model differently."""
+    files = [_REQUIREMENTS, *map(requirements_of, groups)]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+def requirements_of(group: str) -> Path:
+    return PACKAGE / f"requirements-{group}.txt"
 
 
 def interpreter(groups: Sequence[str] = ()) -> Path:
@@ -39,7 +43,7 @@ def interpreter(groups: Sequence[str] = ()) -> Path:
                 _create()
                 cache.mark_current(ENVIRONMENT, key)
     for group in groups:
-        requirements = PACKAGE / f"requirements-{group}.txt"
+        requirements = requirements_of(group)
         add = functools.partial(_add, requirements)
         cache.ensure(ENVIRONMENT / "groups" / group, requirements.read_text(), add)
     return _INTERPRETER
@@ -50,7 +54,7 @@ def variables() -> dict[str, str]:
     return {
         **os.environ,
         "PYTHONPATH": os.pathsep.join(map(str, (ROOT, COMPILER_SOURCES, PACKAGE / "startup"))),
-        # Importing TVM takes seconds without bytecode. Only what is imported gets any.
+        # Imports take seconds without bytecode. Only what is imported gets any.
         "PYTHONDONTWRITEBYTECODE": "",
     }
 
@@ -79,7 +83,7 @@ def _create() -> None:
     find_c_compiler("cc")
     python = find_python()
     shutil.rmtree(ENVIRONMENT, ignore_errors=True)
-    with step(f"installing the compiler into {ENVIRONMENT} (about 600 MB, once)"):
+    with step(f"installing the compiler into {ENVIRONMENT} (about 380 MB, once)"):
         _create_empty(python)
         _install(_REQUIREMENTS)
 

@@ -7,8 +7,12 @@ from pathlib import Path
 
 
 def source_digest(module: str, roots: Sequence[Path]) -> str:
-    """Covers `module` and what it imports from under `roots`, but not comments or layout."""
+    """Covers `module` and what it imports from under `roots`, but not comments or layout.
+
+    It also covers each file that lies beside a module which names it, such as a C source.
+    """
     trees: dict[str, ast.Module] = {}
+    named_files: set[Path] = set()
     pending = [module]
     while pending:
         name = pending.pop()
@@ -16,11 +20,20 @@ def source_digest(module: str, roots: Sequence[Path]) -> str:
             path = _source_file(name, root)
             if path is not None and name not in trees:
                 trees[name] = ast.parse(path.read_text())
-                pending += _imported_names(trees[name], path.relative_to(root).parent.parts)
+                nodes = list(ast.walk(trees[name]))
+                pending += _imported_names(nodes, path.relative_to(root).parent.parts)
+                named_files |= _named_files(nodes, path.parent)
     digest = hashlib.sha256()
     for name in sorted(trees):
         digest.update(ast.dump(trees[name]).encode())
+    for path in sorted(named_files):
+        digest.update(path.read_bytes())
     return digest.hexdigest()
+
+
+def _named_files(nodes: Sequence[ast.AST], folder: Path) -> set[Path]:
+    constants = {node.value for node in nodes if isinstance(node, ast.Constant)}
+    return {path for path in folder.iterdir() if path.name in constants and path.is_file()}
 
 
 def _source_file(module: str, root: Path) -> Path | None:
@@ -30,8 +43,8 @@ def _source_file(module: str, root: Path) -> Path | None:
     )
 
 
-def _imported_names(tree: ast.Module, package: tuple[str, ...]) -> Iterator[str]:
-    for node in ast.walk(tree):
+def _imported_names(nodes: Sequence[ast.AST], package: tuple[str, ...]) -> Iterator[str]:
+    for node in nodes:
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):

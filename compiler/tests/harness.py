@@ -11,7 +11,7 @@ from dlr_compile._export.model import write_model
 from dlr_compile._no_telemetry import import_onnxruntime
 from dlr_compile._onnx.convert import convert
 from dlr_compile._recipes.platforms import X86_64_V3
-from dlr_compile._tvm import graph_executor, tvm
+from models.stock_tvm.api import graph_executor, tvm
 
 
 class RunError(Exception):

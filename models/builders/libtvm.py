@@ -1,4 +1,4 @@
-"""TVM's runtime library and the headers of its C ABI, from the compiler's own package."""
+"""TVM's runtime library and the headers of its C ABI, from TVM's Python package."""
 
 import shutil
 import sysconfig

@@ -6,7 +6,6 @@ import numpy as np
 import onnx
 
 from dlr_compile._formats.cases import Array
-from dlr_compile._onnx.dimensions import fix_dimensions
 from models.builders.onnx_folder import write_onnx_folder
 from models.downloads import hugging_face_file
 
@@ -25,7 +24,10 @@ def build(folder: Path) -> None:
     model = onnx.load_from_string(
         hugging_face_file(_REPOSITORY, "onnx/model.onnx", _MODEL_SHA256).read_bytes()
     )
-    fix_dimensions(model, {"batch_size": 1, "sequence_length": _TOKENS})
+    for value in model.graph.input:
+        batch, sequence = value.type.tensor_type.shape.dim
+        batch.dim_value = 1
+        sequence.dim_value = _TOKENS
     vocabulary = hugging_face_file(_REPOSITORY, "vocab.txt", _VOCABULARY_SHA256)
     tokens = vocabulary.read_text(encoding="utf-8").split("\n")
     cases = {name: _encoded(sentence, tokens) for name, sentence in _SENTENCES.items()}

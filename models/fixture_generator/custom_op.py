@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from dlr_compile._tvm import relay, te, tvm
+from models.stock_tvm.api import relay, te, tvm
 
 
 def custom_op(

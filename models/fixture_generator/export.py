@@ -8,7 +8,6 @@ from dlr_compile._formats import executable, layouts
 from dlr_compile._formats.executable import Executable
 from dlr_compile._formats.layouts import Layout
 from dlr_compile._recipes.platforms import AARCH64, ARMV7, X86_64, Platform
-from dlr_compile._tvm import relay, tvm
 from models.fixture_generator.canonical import canonical
 from models.fixture_generator.fixture import Fixture, Form
 from models.fixture_generator.kernel_sources import (
@@ -19,6 +18,7 @@ from models.fixture_generator.kernel_sources import (
 )
 from models.fixture_generator.linked_params import lookup_assembly
 from models.fixture_generator.storage_merging import merge_storages
+from models.stock_tvm.api import relay, tvm
 
 PLATFORMS = (X86_64, AARCH64, ARMV7)
 _LATE_BOUND_FROM_BYTES = 32  # the weights, but not the sizes and offsets

@@ -8,7 +8,7 @@ import numpy as np
 
 from dlr_compile._formats.cases import Array, Tolerances
 from dlr_compile._formats.executable import Executable
-from dlr_compile._tvm import relay, tvm
+from models.stock_tvm.api import relay, tvm
 
 
 class Form(Enum):

@@ -4,7 +4,6 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from dlr_compile._backend.signature import signature
 from dlr_compile._formats.cases import write_case
 from dlr_compile._formats.manifest import write_manifest
 from dlr_compile._formats.metadata import TensorSpec, write_metadata
@@ -13,6 +12,7 @@ from models.fixture_generator.assemble import assemble
 from models.fixture_generator.export import PLATFORMS, export
 from models.fixture_generator.fixture import Fixture, Form
 from models.runners.tvm_runtime import load_on_tvm
+from models.stock_tvm.signature import signature
 
 
 def generate(fixture: Fixture, destination: Path) -> None:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from dlr_compile._recipes.platforms import Platform
-from dlr_compile._tvm import tvm
+from models.stock_tvm.api import tvm
 
 _LLVM_BACK_END = "target.build.llvm"
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import ml_dtypes
 
 from dlr_compile._formats.cases import Array
-from dlr_compile._tvm import graph_executor, tvm
+from models.stock_tvm.api import graph_executor, tvm
 
 
 def load_on_tvm(folder: Path, input_names: Sequence[str]) -> Callable[..., list[Array]]:

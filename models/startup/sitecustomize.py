@@ -8,7 +8,7 @@ class _PrepareForTvm:
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
         if name == "tvm":
-            from dlr_compile._tvm_setup import prepare_for_tvm
+            from models.stock_tvm.preparation import prepare_for_tvm
 
             prepare_for_tvm()
 

@@ -1,4 +1,3 @@
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -80,14 +79,16 @@ def test_compile_requires_a_recipe_and_prints_the_folder(tmp_path: Path) -> None
     assert "required: --recipe" in _tool(*arguments).stderr
     result = _tool(*arguments, "--recipe", "x86_64_fp32")
     assert (result.returncode, result.stdout) == (0, f"{tmp_path}/model\n")
-    assert "[models] compiling for x86-64 ..." in result.stderr
+    assert "[models] checking the result ..." in result.stderr
     assert (tmp_path / "model/code.ro").is_file()
 
 
-def test_the_example_of_the_schedules_page_runs(tmp_path: Path) -> None:
-    """It imports TVM before anything of ours."""
-    page = (ROOT / "docs/schedules.md").read_text()
-    (example,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    script = example.replace("model.onnx", str(save_small_network(tmp_path)))
-    result = _tool("python", "-c", f"{script}print(executable.primitive_ops)")
-    assert "dlr_conv2d" in result.stdout, result.stderr
+def test_a_script_may_import_tvm_before_anything_of_ours() -> None:
+    script = (
+        "from tvm import relay\n"
+        "x = relay.var('x', shape=[64])\n"
+        "run = relay.create_executor('vm').evaluate(relay.Function([x], relay.sum(x * x)))\n"
+        "import numpy; print(run(numpy.full(64, 2, 'float32')))"
+    )
+    result = _tool("python", "-c", script)
+    assert result.stdout == "256.0\n", result.stderr

@@ -7,13 +7,13 @@ import pytest
 
 from dlr_compile._formats.cases import Array, read_arrays
 from dlr_compile._recipes.platforms import X86_64
-from dlr_compile._tvm import tvm
 from models.fixture_generator.assemble import assemble
 from models.fixture_generator.definitions import all_fixtures
 from models.fixture_generator.export import export
 from models.fixture_generator.readme import readme
 from models.paths import FIXTURES
 from models.runners.tvm_runtime import load_on_tvm
+from models.stock_tvm.api import tvm
 
 _DEFINED = {fixture.name: fixture for fixture in all_fixtures()}
 

@@ -2,12 +2,14 @@
 
 import ast
 import graphlib
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 
+from models.catalogue import CATALOGUE
 from models.paths import COMPILER_SOURCES, PACKAGE, ROOT
 
 Name = tuple[str, ...]
@@ -69,8 +71,39 @@ def test_a_circle_is_found(sources: dict[str, str], tmp_path: Path) -> None:
         _require_no_circle(tmp_path / "tool")
 
 
-def test_the_compiler_and_its_tests_do_without_the_models_tool() -> None:
-    paths = [*COMPILER_SOURCES.rglob("*.py"), *ROOT.glob("compiler/tests/**/*.py")]
-    imported = {name[0] for path in paths for name in _imported_names(path)}
-    assert "dlr_compile" in imported
-    assert "models" not in imported
+def test_the_compiler_does_without_tvm_and_the_models_tool() -> None:
+    imported = {it[0] for path in COMPILER_SOURCES.rglob("*.py") for it in _imported_names(path)}
+    assert "llvmlite" in imported
+    assert not imported & {"models", "tvm"}
+
+
+def test_the_tests_of_the_compiler_take_only_stock_tvm_from_the_tool() -> None:
+    names = [it for path in ROOT.glob("compiler/tests/**/*.py") for it in _imported_names(path)]
+    assert {name[1] for name in names if name[0] == "models"} == {"stock_tvm"}
+
+
+@pytest.mark.parametrize("name", ["ssd_mobilenet", "resnet18", "minilm", "minilm_default"])
+def test_only_a_model_that_tvm_compiles_needs_tvm(name: str) -> None:
+    entries = [CATALOGUE[name]]
+    for entry in entries:
+        entries += [CATALOGUE[need] for need in entry.needs]
+    modules = {("models", "builders", entry.builder) for entry in entries}
+    imports = list(_imports(PACKAGE))
+    while further := {imported for importer, imported in imports if importer in modules} - modules:
+        modules |= further
+    is_by_tvm = name.endswith("_default")
+    assert any("stock_tvm" in module for module in modules) == is_by_tvm
+    assert any("tvm" in entry.requirements for entry in entries) == is_by_tvm
+
+
+def test_the_layers_of_the_compiler_are_those_of_the_manual() -> None:
+    """Each row of its table imports only from itself and the rows above."""
+    table = (ROOT / "docs/compiler.md").read_text().partition("\n## Code\n")[2]
+    rows = re.findall(r"^\| (`.*?) \|", table, re.MULTILINE)
+    layers = {name: n for n, row in enumerate(rows) for name in re.findall(r"`(\w+)", row)}
+    upwards = [
+        (importer, imported)
+        for importer, imported in _imports(COMPILER_SOURCES / "dlr_compile")
+        if layers[imported[1]] > layers[importer[1]]
+    ]
+    assert upwards == []

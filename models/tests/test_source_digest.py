@@ -36,18 +36,21 @@ def test_only_imported_code_matters(
     assert (source_digest("tool.main", [tmp_path]) != before) == matters
 
 
-def test_an_edit_of_the_compiler_rebuilds_only_what_it_compiles(tmp_path: Path) -> None:
+@pytest.mark.parametrize("edited", ["_lowering/blocks.py", "_codegen/support.ll"])
+def test_an_edit_of_the_compiler_rebuilds_only_what_it_compiles(
+    edited: str, tmp_path: Path
+) -> None:
     shutil.copytree(COMPILER_SOURCES, tmp_path / "compiler" / "src")
     shutil.copytree(PACKAGE, tmp_path / "models", ignore=shutil.ignore_patterns("fixtures"))
 
     def keys() -> list[str]:
-        script = "from models.build import recipe_key as key; print(key('resnet18'), key('photos'))"
-        command = [sys.executable, "-E", "-c", script]
+        script = "import sys, models.build as it; print(*map(it.recipe_key, sys.argv[1:]))"
+        command = [sys.executable, "-E", "-c", script, "resnet18", "photos", "minilm_default"]
         return subprocess.check_output(command, cwd=tmp_path, text=True).split()
 
-    model, photos = keys()
-    with (tmp_path / "compiler/src/dlr_compile/_schedules/cpu.py").open("a") as source:
+    model, *others = keys()
+    with (tmp_path / "compiler/src/dlr_compile" / edited).open("a") as source:
         source.write("EDITED = True\n")
-    edited_model, edited_photos = keys()
+    edited_model, *edited_others = keys()
     assert edited_model != model
-    assert edited_photos == photos
+    assert edited_others == others

@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 
 from dlr_compile._formats.cases import Array
-from dlr_compile._tvm import cblas as contrib_cblas
-from dlr_compile._tvm import relay, te, tir, topi
 from models.fixture_generator.custom_op import custom_op
 from models.fixture_generator.fixture import EXACT, Fixture, floats, module_of
+from models.stock_tvm.api import cblas as contrib_cblas
+from models.stock_tvm.api import relay, te, tir, topi
 
 _SORT_SHAPE = (3, 4, 5)
 _SORTABLE = ["float32", "float64", "int32", "int64", "float16"]

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from dlr_compile._tvm import relay
 from models.fixture_generator.fixture import EXACT, Fixture, floats, int32, module_of, parse_module
+from models.stock_tvm.api import relay
 
 _LIST = """
 type Numbers { Link(Tensor[(), int32], Numbers), End }

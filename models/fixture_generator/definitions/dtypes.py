@@ -4,8 +4,8 @@ import ml_dtypes
 import numpy as np
 
 from dlr_compile._formats.cases import Array
-from dlr_compile._tvm import relay
 from models.fixture_generator.fixture import EXACT, Fixture, module_of
+from models.stock_tvm.api import relay
 
 _INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 _DTYPES = ["bool", *_INTEGERS, "float16", "bfloat16", "float32", "float64"]

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from dlr_compile._tvm import relay, te, tir
 from models.fixture_generator.custom_op import custom_op
 from models.fixture_generator.definitions.tensors import dense_softmax
 from models.fixture_generator.fixture import EXACT, Fixture, Form, floats, module_of
+from models.stock_tvm.api import relay, te, tir
 
 _C_TARGET_LENGTH = 512  # large enough for a workspace
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from dlr_compile._formats.cases import Array
-from dlr_compile._tvm import relay, te, tir
 from models.fixture_generator.custom_op import custom_op
 from models.fixture_generator.fixture import EXACT, Fixture, floats, module_of
+from models.stock_tvm.api import relay, te, tir
 
 # TVM keeps buffers of up to 1 KB on the stack; larger ones are workspaces.
 _SCRATCH_LENGTH = 4096

@@ -6,8 +6,8 @@ import numpy as np
 
 from dlr_compile._formats.bytecode import Instruction, Opcode
 from dlr_compile._formats.executable import Executable
-from dlr_compile._tvm import relay
 from models.fixture_generator.fixture import EXACT, Fixture, floats, module_of
+from models.stock_tvm.api import relay
 
 
 def add() -> Fixture:

@@ -13,19 +13,16 @@ from types import ModuleType
 
 from onnx import helper
 
-from dlr_compile._errors import CompileError
 from dlr_compile._prerequisites import find_c_compiler, require_supported_host
+from models.errors import ToolError
 
-_VERIFIER_HOOK = Path(__file__).with_name("_verifier_hook.c")
+_VERIFIER_HOOK = Path(__file__).with_name("verifier_hook.c")
 
 
 @functools.cache
 def prepare_for_tvm() -> None:
     if "tvm" in sys.modules:
-        raise CompileError(
-            "this program has imported tvm, and the compiler must be the first to load it; "
-            "compile before that import, or run the `dlr-compile` command"
-        )
+        raise ToolError("tvm was imported too early; import it from models.stock_tvm.api")
     require_supported_host()
     _load_verifier_hook()
     _supply_onnx_mapping()
@@ -42,11 +39,11 @@ def _load_verifier_hook() -> None:
         command = [cc, "-shared", "-fPIC", str(_VERIFIER_HOOK), "-o", library, "-ldl"]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
         if result.returncode != 0:
-            raise CompileError(f"{cc} could not build a shared library:\n{result.stderr}")
+            raise ToolError(f"{cc} could not build a shared library:\n{result.stderr}")
         try:
             ctypes.CDLL(library, ctypes.RTLD_GLOBAL)
         except OSError as error:
-            raise CompileError(f"{error}; set TMPDIR to a folder that may hold programs") from error
+            raise ToolError(f"{error}; set TMPDIR to a folder that may hold programs") from error
 
 
 def _supply_onnx_mapping() -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from unittest import mock
 
-from dlr_compile._tvm import relay, tvm
+from models.stock_tvm.api import relay, tvm
 
 _BUILD_FOR_INTERPRETER = "relay.backend.build"
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from dlr_compile._formats.metadata import TensorSpec
-from dlr_compile._tvm import relay, tvm
+from models.stock_tvm.api import relay, tvm
 
 
 def signature(

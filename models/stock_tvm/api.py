@@ -2,7 +2,7 @@
 
 # ruff: noqa: E402, TID251
 
-from dlr_compile._tvm_setup import prepare_for_tvm
+from models.stock_tvm.preparation import prepare_for_tvm
 
 prepare_for_tvm()
 

@@ -1,24 +1,29 @@
-"""Compiles a network and writes the files that a runtime loads."""
+"""Compiles an ONNX model of fixed sizes with TVM, and writes the files that a runtime loads."""
 
 from pathlib import Path
 
-from dlr_compile._backend.constant_folding import quick_constant_folding
-from dlr_compile._backend.network import Network
-from dlr_compile._backend.signature import signature
+import onnx
+
 from dlr_compile._formats import executable, layouts
 from dlr_compile._formats.metadata import write_metadata
 from dlr_compile._progress import step
 from dlr_compile._recipes.platforms import Platform
 from dlr_compile._request import Executor
-from dlr_compile._tvm import relay, tvm
+from models.stock_tvm.api import relay, tvm
+from models.stock_tvm.constant_folding import quick_constant_folding
+from models.stock_tvm.signature import signature
 
 
-def export_model(network: Network, platform: Platform, executor: Executor, folder: Path) -> None:
-    write_metadata(folder, *signature(network.module, network.output_names))
+def export_model(
+    model: onnx.ModelProto, platform: Platform, executor: Executor, folder: Path
+) -> None:
+    with step("importing the ONNX graph"), quick_constant_folding():
+        module, _ = relay.frontend.from_onnx(model, freeze_params=True)
+    write_metadata(folder, *signature(module, [output.name for output in model.graph.output]))
     compile_and_write = _write_vm if executor == "vm" else _write_graph
     with step(f"compiling for {platform.name}"), quick_constant_folding():
         with tvm.transform.PassContext(opt_level=3):
-            kernels = compile_and_write(network.module, platform.target, folder)
+            kernels = compile_and_write(module, platform.target, folder)
         kernels.export_library(
             folder / "compiled.so",
             fcompile=lambda library, objects: platform.link(Path(library), objects, ["-lm"]),

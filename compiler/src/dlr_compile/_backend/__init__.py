@@ -1,1 +1,0 @@
-"""Drives TVM: from a Relay module to the files of a model folder."""

@@ -1,1 +1,0 @@
-"""From Python to LLVM IR, and from there to a Relay operator."""

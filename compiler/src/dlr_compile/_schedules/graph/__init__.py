@@ -1,1 +1,0 @@
-"""Analyses of Relay graphs that the rules share."""

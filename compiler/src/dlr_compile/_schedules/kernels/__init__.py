@@ -1,1 +1,0 @@
-"""The loop nests. They know shapes and strides, and nothing of Relay graphs."""

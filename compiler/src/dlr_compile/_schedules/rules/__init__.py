@@ -1,1 +1,0 @@
-"""Which Relay calls become which kernels."""

@@ -1,0 +1,1 @@
+"""Apache TVM 0.19, which makes the fixtures and the models that compare runtimes."""
