@@ -44,6 +44,13 @@ def weighted_terms(
     return terms
 
 
+def interpolated(
+    neighbours: Sequence[Sequence[Neighbour]], load: Callable[[list[Scalar]], Scalar]
+) -> Scalar:
+    first, *others = weighted_terms(neighbours, load)
+    return sum(others, first)
+
+
 def linear_neighbours(coordinate: Scalar, size: Size) -> list[Neighbour]:
     """For a coordinate from 0 to `size - 1`."""
     # A float32 may round `size - 1` up.
@@ -91,8 +98,7 @@ def resize_linear(x: Tensor, coordinates: Mapping[int, Tensor]) -> Tensor:
             linear_neighbours(table[index[axis]], x.shape[axis])
             for axis, table in zip(axes, tables, strict=True)
         ]
-        first, *others = weighted_terms(neighbours, lambda at: x[_replaced(index, axes, at)])
-        return sum(others, first)
+        return interpolated(neighbours, lambda at: x[_replaced(index, axes, at)])
 
     return _resize("linear", x, tables, body, 4 * 2 ** len(axes))
 

@@ -91,3 +91,23 @@ def global_average_pool(call: Call) -> Tensor:
 @operator("GlobalLpPool")
 def global_lp_pool(call: Call) -> Tensor:
     return _norm(call, lambda powers: reduce("add", powers, _whole_image(powers)))
+
+
+@operator("LRN")
+def local_response_normalisation(call: Call) -> Tensor:
+    x = widened(call.input())
+    spatial_shape(x)
+    taps = call.required("size")
+    require_at_least(taps, 1, "size")
+    channels = [Axis(x.shape[1], taps, 1, 1, (taps - 1) // 2, x.shape[1])]
+
+    def body(code: Function, index: Indices, x: Elements) -> Scalar:
+        total = code.variable(0, x.dtype)
+        with windows.taps_in_image(code, channels, index[1:2]) as (_, channel):
+            value = x[[index[0], *channel, *index[2:]]]
+            total.set(total.get() + value * value)
+        return total.get()
+
+    squares = compute("neighbouring_squares", x.shape, x.dtype, [x], body, taps + 1)
+    base = squares * (call.attribute("alpha") / taps) + call.attribute("bias")
+    return (x * base.apply("power", -call.attribute("beta"))).cast(call.input().dtype)

@@ -18,6 +18,13 @@ def spatial_shape(image: Tensor) -> Shape:
     return image.shape[2:]
 
 
+def plane(image: Tensor) -> Shape:
+    """The height and the width."""
+    if image.rank != 4:
+        raise InvalidError(f"expected a batch, channels, a height and a width, found {image}")
+    return image.shape[2:]
+
+
 def per_axis(call: Call, name: str, count: int, least: int) -> list[int]:
     """`least` is also the default."""
     values = list(call.attribute(name) or [least] * count)
