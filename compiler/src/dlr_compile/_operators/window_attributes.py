@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from dlr_compile._ir.graph import InvalidError
+from dlr_compile._ir.graph import InvalidError, UnsupportedError
 from dlr_compile._ir.layout import reshape
 from dlr_compile._ir.requirements import require, require_at_least, require_shape
 from dlr_compile._ir.tensor import Tensor
@@ -63,7 +63,22 @@ def pool_axes(call: Call, image: Tensor) -> tuple[list[Axis], list[Size]]:
     shape = spatial_shape(image)
     call.required("kernel_shape")
     taps = per_axis(call, "kernel_shape", len(shape), 1)
-    return padded_axes(call, shape, taps, bool(call.attribute("ceil_mode")))
+    axes, trailing = padded_axes(call, shape, taps, bool(call.attribute("ceil_mode")))
+    if (mode := auto_pad(call)).startswith("SAME"):
+        for axis in axes:
+            _require_one_meaning(axis, mode)
+    return axes, trailing
+
+
+def _require_one_meaning(axis: Axis, mode: str) -> None:
+    """onnxruntime pads a pool as if it had no dilation, and by less than nothing."""
+    problem = f"onnxruntime and ONNX disagree on {mode} with {{}}; export the model with pads"
+    if axis.span != axis.taps:
+        raise UnsupportedError(problem.format("dilations"))
+    most = 1 + (mode == "SAME_LOWER")
+    if sizes.at_least(most, axis.stride - axis.span) != 1:
+        unread = axis.size - 1 - axis.source(axis.outputs - 1, axis.taps - 1)
+        require(sizes.at_least(most, unread), problem.format("{} pixels past the windows"), unread)
 
 
 def padded_axes(
@@ -129,6 +144,10 @@ def transposed_axes(call: Call, image: Tensor, weights: Tensor) -> list[Axis]:
         reach = (size - 1) * stride + (taps[number] - 1) * dilations[number] + 1 + extras[number]
         if asked or mode.startswith("SAME"):
             length = asked[number - rank] if asked else sizes.minimum(size * stride, reach)
+            if asked:
+                most = reach + stride - 1
+                problem = "expected a size of at most {} in output_shape, found {}"
+                require(sizes.at_least(most, length), problem, most, length)
             total = sizes.maximum(reach - length, 0)
             before = sizes.floor_divide(total + (mode != "SAME_UPPER"), 2)
         else:
