@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from dlr_compile._recipes.providers import all_recipes
 from models import environment
-from models.build import build_all
-from models.catalogue import CATALOGUE
+from models.build import build_all, build_zoo
+from models.catalogue import CATALOGUE, ZOO
 from models.errors import exit_status
 
 
@@ -39,6 +39,8 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     build = commands.add_parser("build", help="build named models and print their folders")
     build.add_argument("names", nargs="+", metavar="NAME")
+    zoo = commands.add_parser("zoo", help="make, compile and check the models of the zoo")
+    zoo.add_argument("names", nargs="*", metavar="NAME", help=f"default: {', '.join(ZOO)}")
     commands.add_parser("list", help="list the names that `build` takes")
     commands.add_parser("recipes", help="list the recipes that `compile` takes")
     for name, forwarded in _FORWARDED.items():
@@ -56,9 +58,12 @@ def _main() -> None:
     if arguments.command == "build":
         for folder in build_all(arguments.names):
             print(folder, flush=True)
+    elif arguments.command == "zoo":
+        for folder in build_zoo(arguments.names or list(ZOO)):
+            print(folder, flush=True)
     elif arguments.command == "recipes":
         for recipe in all_recipes():
-            print(f"{recipe.name:<18}{recipe.platform.target}")
+            print(f"{recipe.name:<17} {recipe.platform.target}")
     else:
         for name, entry in CATALOGUE.items():
             print(f"{name:<24}{entry.summary}")

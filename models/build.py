@@ -5,13 +5,13 @@ import hashlib
 import os
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from dlr_compile._progress import step
-from models import cache, environment
-from models.catalogue import CATALOGUE
+from models import cache, environment, torch_environment
+from models.catalogue import CATALOGUE, ENTRIES, ZOO
 from models.errors import ToolError
 from models.paths import BUILT_MODELS, COMPILER_SOURCES, ROOT
 from models.source_digest import source_digest
@@ -20,9 +20,22 @@ _MOST_PARALLEL_BUILDS = 4  # each takes one core and up to 2 GB
 
 
 def build_all(names: Sequence[str]) -> Iterator[Path]:
+    _require_among(names, CATALOGUE)
+    return _in_parallel(names)
+
+
+def build_zoo(names: Sequence[str]) -> Iterator[Path]:
+    _require_among(names, ZOO)
+    return _in_parallel([f"zoo/{name}" for name in names])
+
+
+def _require_among(names: Sequence[str], known: Collection[str]) -> None:
     for name in names:
-        if name not in CATALOGUE:
-            raise ToolError(f"no model is named {name!r}; there are: {', '.join(CATALOGUE)}")
+        if name not in known:
+            raise ToolError(f"no model is named {name!r}; there are: {', '.join(known)}")
+
+
+def _in_parallel(names: Sequence[str]) -> Iterator[Path]:
     with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), _MOST_PARALLEL_BUILDS)) as pool:
         yield from pool.map(_build, names)
 
@@ -30,7 +43,7 @@ def build_all(names: Sequence[str]) -> Iterator[Path]:
 @functools.cache
 def recipe_key(name: str) -> str:
     """Covers the toolchain, the builder's code, its options and the keys of what it needs."""
-    entry = CATALOGUE[name]
+    entry = ENTRIES[name]
     parts = [
         environment.toolchain_key(entry.requirements),
         source_digest(f"models.builders.{entry.builder}", [ROOT, COMPILER_SOURCES]),
@@ -47,8 +60,10 @@ def _build(name: str) -> Path:
 
 
 def _run_builder(name: str, folder: Path) -> None:
-    python = environment.interpreter(CATALOGUE[name].requirements)
-    for need in CATALOGUE[name].needs:
+    groups = ENTRIES[name].requirements
+    needs_torch = torch_environment.GROUP in groups
+    python = torch_environment.interpreter() if needs_torch else environment.interpreter(groups)
+    for need in ENTRIES[name].needs:
         _build(need)
     with step(f"building {name}"):
         command = [str(python), "-m", "models.builders", name, str(folder)]

@@ -1,9 +1,11 @@
-"""Every name that `python3 -m models build` knows."""
+"""Every model that `python3 -m models build` and `zoo` know."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from dlr_compile._recipes.this_machine import default_recipe
+
+_FOR_THIS_MACHINE = {"recipe": default_recipe().name}
 
 
 @dataclass(frozen=True)
@@ -18,8 +20,7 @@ class Entry:
 
 
 def _by_us(summary: str, network: str) -> Entry:
-    options = {"recipe": default_recipe().name}
-    return Entry(summary, "generated_kernels", (f"onnx_{network}",), options)
+    return Entry(summary, "generated_kernels", (f"onnx_{network}",), _FOR_THIS_MACHINE)
 
 
 def _by_tvm(summary: str, network: str, **options: str) -> Entry:
@@ -58,4 +59,38 @@ CATALOGUE = {
     "minilm": _by_us("the encoder: VM, generated kernels", "minilm"),
     "minilm_default": _by_tvm("the encoder: VM, TVM's default schedules", "minilm"),
     "minilm_g1": Entry("minilm_default in the layout that libdlr reads", "g1", ("minilm_default",)),
+}
+
+
+def _exported(summary: str, network: str) -> Entry:
+    return Entry(summary, "onnx_exported", options={"network": network}, requirements=("torch",))
+
+
+def _published(summary: str, network: str) -> Entry:
+    return Entry(summary, "onnx_published", options={"network": network})
+
+
+# The sources. Each is built as `zoo/onnx_NAME`, and compiled as `zoo/NAME`.
+ZOO = {
+    "resnet18": _exported("ResNet-18", "resnet18"),
+    "mobilenet_v3": _exported("MobileNetV3 large", "mobilenet_v3"),
+    "yolo": _exported("a detector like YOLOv8n", "yolo"),
+    "yolo_qdq": Entry("yolo in int8", "onnx_qdq", ("zoo/onnx_yolo",), requirements=("torch",)),
+    "unet": _exported("a U-Net", "unet"),
+    "dinov2": _exported("DINOv2 small", "dinov2"),
+    "whisper_encoder": _exported("the encoder of Whisper tiny", "whisper_encoder"),
+    "minilm_dynamic": _published("MiniLM at any length", "minilm_dynamic"),
+    "minilm_quantized": _published("MiniLM in int8", "minilm_quantized"),
+    "ocr_recognizer": _published("PP-OCRv4 at any width", "ocr_recognizer"),
+    "lstm": _exported("two LSTM layers at any length", "lstm"),
+    "magika": _published("Magika for any number of files", "magika"),
+}
+
+ENTRIES = {
+    **CATALOGUE,
+    **{f"zoo/onnx_{name}": source for name, source in ZOO.items()},
+    **{
+        f"zoo/{name}": Entry(source.summary, "every_case", (f"zoo/onnx_{name}",), _FOR_THIS_MACHINE)
+        for name, source in ZOO.items()
+    },
 }

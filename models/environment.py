@@ -7,7 +7,7 @@ import platform
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from dlr_compile._prerequisites import find_c_compiler, require_supported_host
@@ -35,13 +35,7 @@ def requirements_of(group: str) -> Path:
 
 def interpreter(groups: Sequence[str] = ()) -> Path:
     """The environment's Python, with each `requirements-GROUP.txt`, installed on first use."""
-    # A virtual environment records its own path, so it is made in place, and anew after a move.
-    key = f"{_REQUIREMENTS.read_text()}\n{ENVIRONMENT}"
-    if not _is_usable(key):
-        with cache.locked(ENVIRONMENT):
-            if not _is_usable(key):
-                _create()
-                cache.mark_current(ENVIRONMENT, key)
+    ensure(ENVIRONMENT, _REQUIREMENTS, _create)
     for group in groups:
         requirements = requirements_of(group)
         add = functools.partial(_add, requirements)
@@ -56,6 +50,9 @@ def variables() -> dict[str, str]:
         "PYTHONPATH": os.pathsep.join(map(str, (ROOT, COMPILER_SOURCES, PACKAGE / "startup"))),
         # Imports take seconds without bytecode. Only what is imported gets any.
         "PYTHONDONTWRITEBYTECODE": "",
+        # PyTorch's exporter, timm and transformers import these two libraries by themselves.
+        "ORT_DISABLE_TELEMETRY": "1",
+        "HF_HUB_DISABLE_TELEMETRY": "1",
     }
 
 
@@ -74,41 +71,51 @@ def find_python() -> str:
     )
 
 
-def _is_usable(key: str) -> bool:
-    return cache.is_current(ENVIRONMENT, key) and _INTERPRETER.exists()
+def ensure(folder: Path, requirements: Path, create: Callable[[], None]) -> None:
+    """An environment records its own path, so it is made in place, and anew after a move."""
+    key = f"{requirements.read_text()}\n{folder}"
+
+    def is_usable() -> bool:
+        return cache.is_current(folder, key) and (folder / "bin" / "python").exists()
+
+    if not is_usable():
+        with cache.locked(folder):
+            if not is_usable():
+                shutil.rmtree(folder, ignore_errors=True)
+                create()
+                cache.mark_current(folder, key)
+
+
+def create_empty(folder: Path) -> None:
+    python = find_python()
+    failure = "missing prerequisite: Python's `venv` (on Debian or Ubuntu, install python3-venv)"
+    run([python, "-m", "venv", "--without-pip", folder], failure)
+    # Where Python has a pip that can do this, it takes a quarter of the time that `venv` would.
+    command = [python, "-m", "pip", "--python", str(folder / "bin" / "python"), *_INSTALL, _PIP]
+    if subprocess.run(command, capture_output=True, check=False).returncode != 0:
+        run([python, "-m", "venv", folder], failure)
+
+
+def pip_install(python: Path, requirements: Path, verb: Sequence[str] = _INSTALL) -> None:
+    run(
+        [python, "-m", "pip", *verb, "-r", requirements],
+        f"pip could not install {requirements}; is PyPI reachable?",
+    )
+
+
+def run(command: Sequence[str | Path], failure: str) -> None:
+    if subprocess.run(command, env=variables(), stdout=sys.stderr, check=False).returncode != 0:
+        raise ToolError(failure)
 
 
 def _create() -> None:
     require_supported_host()
     find_c_compiler("cc")
-    python = find_python()
-    shutil.rmtree(ENVIRONMENT, ignore_errors=True)
     with step(f"installing the compiler into {ENVIRONMENT} (about 380 MB, once)"):
-        _create_empty(python)
-        _install(_REQUIREMENTS)
-
-
-def _create_empty(python: str) -> None:
-    failure = "missing prerequisite: Python's `venv` (on Debian or Ubuntu, install python3-venv)"
-    _run([python, "-m", "venv", "--without-pip", ENVIRONMENT], failure)
-    # Where Python has a pip that can do this, it takes a quarter of the time that `venv` would.
-    command = [python, "-m", "pip", "--python", str(_INTERPRETER), *_INSTALL, _PIP]
-    if subprocess.run(command, capture_output=True, check=False).returncode != 0:
-        _run([python, "-m", "venv", ENVIRONMENT], failure)
+        create_empty(ENVIRONMENT)
+        pip_install(_INTERPRETER, _REQUIREMENTS)
 
 
 def _add(requirements: Path, _record: Path) -> None:
     with step(f"installing {requirements.name}"):
-        _install(requirements)
-
-
-def _install(requirements: Path) -> None:
-    _run(
-        [_INTERPRETER, "-m", "pip", *_INSTALL, "-r", requirements],
-        f"pip could not install {requirements}; is PyPI reachable?",
-    )
-
-
-def _run(command: list[str | Path], failure: str) -> None:
-    if subprocess.run(command, env=variables(), stdout=sys.stderr, check=False).returncode != 0:
-        raise ToolError(failure)
+        pip_install(_INTERPRETER, requirements)

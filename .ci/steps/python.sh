@@ -19,6 +19,7 @@ venv/bin/pip install --quiet --no-compile dlr_compile-*.whl
 # Such a file would run at the start of every program in the environment.
 test -z "$(find venv -name '*.pth')"
 test -f venv/lib/python3.13/site-packages/dlr_compile/py.typed
+venv/bin/python -c 'import importlib.util; assert not importlib.util.find_spec("tvm")'
 
 venv/bin/dlr-compile small.onnx -o model
 $DLR_COMMAND test model

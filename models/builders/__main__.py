@@ -4,14 +4,14 @@ import importlib
 import sys
 from pathlib import Path
 
-from models.catalogue import CATALOGUE
+from models.catalogue import ENTRIES
 from models.errors import exit_status
 from models.paths import BUILT_MODELS
 
 
 def _main() -> None:
     name, folder = sys.argv[1:]
-    entry = CATALOGUE[name]
+    entry = ENTRIES[name]
     builder = importlib.import_module(f"models.builders.{entry.builder}")
     builder.build(Path(folder), *(BUILT_MODELS / need for need in entry.needs), **entry.options)
 

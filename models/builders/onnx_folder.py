@@ -17,9 +17,14 @@ def write_onnx_folder(
     labels: Sequence[str] = (),
 ) -> None:
     onnx.save(model, folder / "model.onnx")
-    session = Session(model, folder)
+    write_cases(folder, cases)
+    if labels:
+        (folder / "labels.json").write_text(json.dumps(labels, indent=0) + "\n")
+
+
+def write_cases(folder: Path, cases: Mapping[str, Sequence[Array]]) -> None:
+    """For the `model.onnx` that `folder` holds."""
+    session = Session(onnx.load(folder / "model.onnx", load_external_data=False), folder)
     for name, inputs in cases.items():
         outputs = session.run(dict(zip(session.input_names, inputs, strict=True)))
         write_case(folder, name, inputs, outputs)
-    if labels:
-        (folder / "labels.json").write_text(json.dumps(labels, indent=0) + "\n")

@@ -10,21 +10,19 @@ from safetensors.numpy import load_file
 from dlr_compile._formats.cases import Array
 from models.builders.onnx_folder import write_onnx_folder
 from models.downloads import hugging_face_file
-from models.networks.resnet import IMAGE_SIDE, resnet18
+from models.networks.resnet import IMAGE_SIDE, resnet18, trained_weights
 
-_WEIGHTS_SHA256 = "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612"
 _LABELS_SHA256 = "a1be0f56d516d0b55f9844ce0fbfe5fb359195cba6c6c102d41ae6c202c84d5e"
 _MEAN = (0.485, 0.456, 0.406)
 _DEVIATION = (0.229, 0.224, 0.225)
 
 
 def build(folder: Path, photos: Path) -> None:
-    weights = hugging_face_file("timm/resnet18.a1_in1k", "model.safetensors", _WEIGHTS_SHA256)
     config = hugging_face_file("microsoft/resnet-50", "config.json", _LABELS_SHA256)
     names = json.loads(config.read_text())["id2label"]
     labels = [names[str(index)] for index in range(len(names))]
     cases = {name: [_normalised(photos / f"{name}.png")] for name in ("chelsea", "coffee")}
-    write_onnx_folder(folder, resnet18(load_file(weights)), cases, labels)
+    write_onnx_folder(folder, resnet18(load_file(trained_weights())), cases, labels)
 
 
 def _normalised(photo: Path) -> Array:

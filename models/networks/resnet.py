@@ -1,14 +1,21 @@
 """ResNet-18, from weights under the names that torchvision and timm give them."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 import onnx
 
 from dlr_compile._formats.cases import Array
+from models.downloads import hugging_face_file
 from models.networks.graph_builder import GraphBuilder
 
 IMAGE_SIDE = 224
 _STATISTICS = ("weight", "bias", "running_mean", "running_var")
+_WEIGHTS_SHA256 = "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612"
+
+
+def trained_weights() -> Path:
+    return hugging_face_file("timm/resnet18.a1_in1k", "model.safetensors", _WEIGHTS_SHA256)
 
 
 def resnet18(weights: Mapping[str, Array]) -> onnx.ModelProto:

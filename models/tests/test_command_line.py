@@ -8,7 +8,7 @@ from compiler.tests.small_network import save_small_network
 from dlr_compile import CompileError, recipes
 from dlr_compile._prerequisites import find_c_compiler
 from models import environment
-from models.catalogue import CATALOGUE
+from models.catalogue import CATALOGUE, ENTRIES
 from models.errors import ToolError
 from models.paths import BUILT_MODELS, PACKAGE, ROOT
 
@@ -24,9 +24,9 @@ def test_list_names_every_entry() -> None:
 
 
 def test_every_entry_has_its_builder_and_needs() -> None:
-    for entry in CATALOGUE.values():
+    for entry in ENTRIES.values():
         assert (PACKAGE / "builders" / f"{entry.builder}.py").is_file()
-        assert set(entry.needs) <= set(CATALOGUE)
+        assert set(entry.needs) <= set(ENTRIES)
 
 
 def test_build_prints_only_the_folders_and_then_hits_the_cache() -> None:
@@ -41,6 +41,12 @@ def test_an_unknown_name_lists_the_known_ones() -> None:
     result = _tool("build", "../elsewhere")
     assert (result.returncode, result.stdout) == (1, "")
     assert "no model is named '../elsewhere'; there are: libdlr" in result.stderr
+
+
+def test_the_zoo_has_names_of_its_own() -> None:
+    result = _tool("zoo", "photos")
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "no model is named 'photos'; there are: resnet18, mobilenet_v3" in result.stderr
 
 
 def test_bad_usage_exits_with_2() -> None:

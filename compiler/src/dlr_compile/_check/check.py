@@ -63,6 +63,10 @@ def check(subject: Subject, given: _Samples, calibration: _Samples) -> None:
             raise _wrong(f"In {_place_of(error.kernel, subject)}, {error}.") from error
 
 
+def case_name(kind: str, number: int) -> str:
+    return f"{kind}_{number + 1}" if number else kind
+
+
 def _place_of(kernel: str | None, subject: Subject) -> str:
     """The first node whose result that kernel writes."""
     kernels = subject.written.kernels
@@ -231,20 +235,21 @@ class _Check:
         self, inputs: Sequence[Array], expected: list[Array] | None, found: list[Array] | None
     ) -> None:
         folder = self._subject.folder
-        suffix = f"_{self._stored + 1}" if self._stored else ""
+        number = self._stored
         self._stored += 1
         if expected is not None and (found is not None or not self._is_random):
             tolerances = self._tolerances(expected, found)
             if tolerances is not None:
-                write_case(folder, f"onnxruntime{suffix}", inputs, expected, tolerances)
+                write_case(folder, case_name("onnxruntime", number), inputs, expected, tolerances)
                 usual = tolerance.usual_tolerances(expected, self._stored_share)
                 smallest = min(map(tolerance.largest, expected))
                 if tolerances.atol <= max(usual.atol, _COARSE * smallest):
                     return
         if found is not None and self._repeats(inputs, found):
             usual = tolerance.usual_tolerances(found, self._stored_share)
-            write_case(folder, f"recorded{suffix}", inputs, found, usual)
-            say(f"the case recorded{suffix} holds the compiled model's own outputs")
+            name = case_name("recorded", number)
+            write_case(folder, name, inputs, found, usual)
+            say(f"the case {name} holds the compiled model's own outputs")
 
     def _tolerances(self, expected: list[Array], found: list[Array] | None) -> Tolerances | None:
         usual = tolerance.usual_tolerances(expected, self._stored_share)
