@@ -9,9 +9,14 @@ from dlr_compile._codegen.listing import Listing
 from dlr_compile._codegen.pointer import Pointer, memory_type
 from dlr_compile._codegen.scalar import Index, Operand, Scalar, scalar
 from dlr_compile._codegen.vector import Lanes, Vector, splat
+from dlr_compile._sizes.functions import modulo
+from dlr_compile._sizes.polynomial import Size
 
 # The values that one message can show.
 MESSAGE_VALUES = 6
+
+# Where a vector starts, and how many of its lanes count.
+Piece = tuple[Scalar, Lanes]
 
 
 @dataclass(frozen=True)
@@ -148,6 +153,32 @@ class Function(Listing):
         if size > 1:
             with self.loop(rest, total) as start:
                 yield start, 1
+
+    def vectors(
+        self, total: Size, group: int, span: tuple[Scalar, Scalar] | None = None
+    ) -> Iterator[list[Piece]]:
+        """The vectors that cover `total` elements, `group` at a time until the last few.
+
+        With `span`, only those from its start to its stop, which are multiples of a group.
+        """
+        lanes = self.lanes
+        rest = modulo(total, group * lanes)
+        whole = self.scalar(total - rest).as_natural()
+        if total != rest:
+            first, stop = (span[0], span[1].minimum(whole)) if span else (0, total - rest)
+            with self.loop(first, stop, group * lanes) as start:
+                yield [(start + n * lanes, lanes) for n in range(group)]
+        if rest == 0:
+            return
+        is_last = span[1] > whole if span else self.scalar(True, "bool")
+        with self.when(is_last & (self.scalar(rest) > 0)):
+            if isinstance(rest, int):
+                yield [(whole + at, min(lanes, rest - at)) for at in range(0, rest, lanes)]
+            elif group == 1:
+                yield [(whole, self.scalar(rest))]
+            else:
+                for start, count in self.chunks(rest, lanes):
+                    yield [(whole + start, count)]
 
     def fold(
         self, extents: Sequence[Index], initial: Scalar, step: Callable[..., Scalar]

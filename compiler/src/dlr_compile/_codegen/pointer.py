@@ -9,7 +9,7 @@ from dlr_compile._codegen.listing import Listing
 from dlr_compile._codegen.scalar import Index, Operand, Scalar, register_type, scalar
 from dlr_compile._codegen.vector import Lanes, Vector, first_lanes, shuffle, splat
 from dlr_compile._dtypes import SIGNED
-from dlr_compile._sizes.polynomial import Size
+from dlr_compile._sizes.polynomial import Size, bounds
 
 _STORED_AS = {"bool": "uint8", "float16": "uint16", "bfloat16": "uint16"}
 
@@ -60,6 +60,8 @@ class Pointer:
         lanes = code.lanes if lanes is None else lanes
         if stride == 0:
             return self.broadcast()
+        if stride != 1 and bounds(stride) == (0, 1):
+            return self._load_or_broadcast(lanes, stride)
         if stride != 1:
             return self._gather(lanes, stride)
         element = memory_type(self.dtype)
@@ -98,6 +100,18 @@ class Pointer:
     def _suffix(self) -> str:
         element = memory_type(self.dtype)
         return f"v{self.code.lanes}{ {'float': 'f32', 'double': 'f64'}.get(element, element) }.p0"
+
+    def _load_or_broadcast(self, lanes: Lanes, stride: Size) -> Vector:
+        """For an open axis that is repeated if it turns out to be 1."""
+        code = self.code
+        dense, single, after = (code.fresh_name() for _ in range(3))
+        code.do(f"br i1 {scalar(code, stride, 'bool')}, label %{dense}, label %{single}\n{dense}:")
+        loaded = self.load(lanes)
+        code.do(f"br label %{after}\n{single}:")
+        repeated = self.broadcast()
+        code.do(f"br label %{after}\n{after}:")
+        incoming = f"[{loaded}, %{dense}], [{repeated}, %{single}]"
+        return Vector(code, code.let(f"phi {loaded.kind} {incoming}"))
 
     def _gather(self, lanes: Lanes, stride: Size) -> Vector:
         """An open number of lanes must be at least one."""

@@ -15,6 +15,11 @@ LN2_TAIL = math.log(2) - LN2_HEAD
 ROUNDER = 1.5 * 2**23
 EXPONENT_BIAS = 127
 MANTISSA_BITS = 23
+# The bits of the square root of a half, where the mantissa of a logarithm starts, and of ROUNDER.
+ROOT_HALF_BITS = 0x3F3504F3
+ROUNDER_BITS = 0x4B400000
+# Up to here, e^x - 1 is a polynomial.
+SMALL_EXPONENT = 0.35
 # From here on, erf is 1 in single precision.
 ERF_SATURATION = 4.0
 
@@ -39,6 +44,10 @@ def _expm1_over_x(x: float) -> float:
     return math.expm1(x) / x
 
 
+def _log1p_curvature(x: float) -> float:
+    return (math.log1p(x) - x) / (x * x)
+
+
 def _tanh_over_x(square: float) -> float:
     return math.tanh(math.sqrt(square)) / math.sqrt(square)
 
@@ -59,12 +68,16 @@ def _horner(x: Vector, coefficients: Sequence[float]) -> Vector:
     return total
 
 
+def _expm1_factor(x: Vector) -> Vector:
+    return _horner(x, _fit(_expm1_over_x, (-SMALL_EXPONENT, SMALL_EXPONENT), 5))
+
+
 def _exp_parts(x: Vector, bias: int) -> tuple[Vector, Vector]:
     """`m` and `p` with e^x = m p 2^(127 - bias), where `p` is a power of two or zero."""
     biased = x.times_plus(math.log2(math.e), ROUNDER + bias)
     exponent = biased - (ROUNDER + bias)
     rest = exponent.times_plus(-LN2_TAIL, exponent.times_plus(-LN2_HEAD, x))
-    mantissa = _horner(rest, _fit(_expm1_over_x, (-0.35, 0.35), 5)).times_plus(rest, 1.0)
+    mantissa = _expm1_factor(rest).times_plus(rest, 1.0)
     return mantissa, biased.on_bits("shl", MANTISSA_BITS)
 
 
@@ -73,6 +86,37 @@ def exp(x: Vector) -> Vector:
     # Half the power, doubled afterwards, because 2^128 itself is not a float.
     mantissa, half_power = _exp_parts(x.maximum(-87.5).minimum(89.0), EXPONENT_BIAS - 1)
     return (mantissa + mantissa) * half_power
+
+
+def exp_of_negative(x: Vector) -> Vector:
+    """For an `x` that is not above 0."""
+    mantissa, power = _exp_parts(x.maximum(-88.0), EXPONENT_BIAS)
+    return mantissa * power
+
+
+def expm1(x: Vector) -> Vector:
+    is_small = x.intrinsic("fabs").compare("olt", SMALL_EXPONENT)
+    return is_small.choose(_expm1_factor(x) * x, exp(x) - 1.0)
+
+
+def log(x: Vector) -> Vector:
+    is_subnormal = x.compare("olt", 2.0**-126)
+    shifted = is_subnormal.choose(x * 2.0**MANTISSA_BITS, x).on_bits("sub", ROOT_HALF_BITS)
+    biased = shifted.on_bits("ashr", MANTISSA_BITS).on_bits("add", ROUNDER_BITS)
+    exponent = biased - is_subnormal.choose(x.like(ROUNDER + MANTISSA_BITS), x.like(ROUNDER))
+    rest = shifted.on_bits("and", 2**MANTISSA_BITS - 1).on_bits("add", ROOT_HALF_BITS) - 1.0
+    curvature = _horner(rest, _fit(_log1p_curvature, (-0.293, 0.415), 8))
+    small = (rest * rest).times_plus(curvature, exponent * LN2_TAIL) + rest
+    result = x.compare("olt", math.inf).choose(exponent.times_plus(LN2_HEAD, small), x)
+    beyond = x.compare("oeq", 0.0).choose(x.like(-math.inf), x.like(math.nan))
+    return x.compare("ogt", 0.0).choose(result, beyond)
+
+
+def log1p(x: Vector) -> Vector:
+    rounded = x + 1.0
+    # What rounding the sum lost, which is NaN where the logarithm is infinite.
+    lost = (x - (rounded - 1.0)) / rounded
+    return log(rounded) + lost.compare("ord", 0.0).choose(lost, x.like(0.0))
 
 
 def sigmoid(x: Vector) -> Vector:

@@ -27,6 +27,8 @@ ARITHMETIC: dict[str, Callable[..., Vector]] = {
     "subtract": Vector.__sub__,
     "multiply": Vector.__mul__,
     "divide": Vector.__truediv__,
+    # The powers of a softmax, and the reciprocal of their sum.
+    "softmax": Vector.__mul__,
     "maximum": Vector.maximum,
     "minimum": Vector.minimum,
     "negative": Vector.__neg__,
@@ -46,16 +48,24 @@ ARITHMETIC: dict[str, Callable[..., Vector]] = {
 }
 TRANSCENDENTAL: dict[str, Callable[..., Vector]] = {
     "exp": vector_math.exp,
+    "exp_of_negative": vector_math.exp_of_negative,
+    "expm1": vector_math.expm1,
+    "log": vector_math.log,
+    "log1p": vector_math.log1p,
     "erf": vector_math.erf,
     "sigmoid": vector_math.sigmoid,
     "tanh": vector_math.tanh,
 }
 FUNCTIONS = ARITHMETIC | TRANSCENDENTAL
+# In vector operations, where that is not 1.
+_COSTS = {"number": 0, "divide": 3, "sqrt": 4, **dict.fromkeys(TRANSCENDENTAL, 16)}
 
 # How two values combine, and the value that changes nothing.
 REDUCTIONS: dict[str, tuple[Callable[[Vector, Vector], Vector], float]] = {
     "reduce_add": (Vector.__add__, 0.0),
     "reduce_maximum": (Vector.maximum, float("-inf")),
+    # The maximum of what is not NaN.
+    "reduce_peak": (Vector.raised_to, float("-inf")),
     "reduce_minimum": (Vector.minimum, float("inf")),
 }
 
@@ -95,6 +105,19 @@ class Term:
             kept = replace(term, arguments=arguments) if arguments else term
             rebuilt[term] = substitute(term) or kept
         return rebuilt[self]
+
+    def replaced(self, old: Term, new: Term) -> Term:
+        """The terms that do not depend on `old` stay the same objects."""
+        rebuilt = {old: new}
+        for term in self.walk(rebuilt):
+            if any(argument in rebuilt for argument in term.arguments) and term is not old:
+                rebuilt[term] = replace(
+                    term, arguments=tuple(rebuilt.get(it, it) for it in term.arguments)
+                )
+        return rebuilt.get(self, self)
+
+    def cost(self, known: Container[Term] = ()) -> int:
+        return sum(_COSTS.get(it.operation, 1) for it in self.walk(known) if it not in known)
 
     def with_views(self, change: Callable[[View], View]) -> Term:
         return self.substituted(lambda term: element_of(change(term.view)) if term.view else None)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dlr_compile._codegen.elements import Elements, row_major_strides
 from dlr_compile._lowering.kernel import Kernel, Nest
 from dlr_compile._lowering.plan import Alias, Buffer
+from dlr_compile._lowering.transposition import transposed_copy
 from dlr_compile._lowering.view import View, inverse, runs
 from dlr_compile._sizes.functions import estimate
 from dlr_compile._sizes.polynomial import Shape, Size, product
@@ -15,6 +16,8 @@ LARGEST_CONVERTED = 4096
 
 def copied(view: View, dtype: str | None = None) -> View:
     """A buffer of the run's own, even of a constant."""
+    if turned := transposed_copy(view, dtype or view.dtype):
+        return turned
     axes = runs(view.shape, view.strides)
     extents = tuple(size for size, _ in axes)
     kernel = Kernel()

@@ -1,7 +1,7 @@
 """The rules for each kind of node. A node that none of them takes gets a generic kernel."""
 
 from dlr_compile._lowering.blocks import Rules
-from dlr_compile._rules import convolutions, images, pools, products
+from dlr_compile._rules import attention, convolutions, images, pools, products, recurrent, rows
 
 RULES: Rules = {
     "conv": [convolutions.with_constant_weights, convolutions.with_computed_weights],
@@ -11,5 +11,8 @@ RULES: Rules = {
     "max_pool": [pools.pool],
     "sum_pool": [pools.pool],
     "average_pool": [pools.pool],
-    "matmul": [products.product],
+    "elementwise": [rows.rows],
+    "recurrent": [recurrent.recurrent_layer],
+    "reduce": [rows.rows],
+    "matmul": [attention.fused_attention, products.product],
 }

@@ -1,0 +1,181 @@
+"""Two matrix products with a formula of rows between them, which only ever holds a few rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from dlr_compile._codegen.core import LINE_FLOATS, current_core
+from dlr_compile._codegen.elements import Indices, row_major_strides, unravel
+from dlr_compile._codegen.pointer import Pointer
+from dlr_compile._codegen.scalar import Scalar
+from dlr_compile._codegen.vector import Vector
+from dlr_compile._kernels.formula import RESULT, Term
+from dlr_compile._kernels.panels import pack_panel
+from dlr_compile._kernels.positions import Positions
+from dlr_compile._kernels.row import Row
+from dlr_compile._kernels.softmax import softmax_in
+from dlr_compile._kernels.tile import Panel, best_tile, multiply_tile, row_tiles
+from dlr_compile._lowering.kernel import Kernel
+from dlr_compile._lowering.view import View, inverse
+from dlr_compile._sizes.functions import ceil_divide, estimate, modulo
+from dlr_compile._sizes.polynomial import Size, product
+
+# A block of queries is a multiple of every height of a tile.
+BLOCK_STEP = 24
+
+
+def attention(
+    queries: View, keys: View, values: View, formula: Term, order: tuple[int, ...]
+) -> View:
+    """`formula(queries @ keys) @ values`, stored in `order`, which ends with the last axis.
+
+    All views, those of `formula` too, have as many matrices. The result has the batch of `values`.
+    """
+    return _Attention(queries, keys, values, formula, order).build()
+
+
+class _Packed:
+    """A thread's copy of one matrix of a batch, in panels."""
+
+    def __init__(self, kernel: Kernel, view: View, rows: Size) -> None:
+        self._kernel = kernel
+        self._view = view
+        self.depth, self.columns = view.shape[-2:]
+        self.tile = best_tile(rows, self.columns)
+        self._panels = ceil_divide(self.columns, self.tile.columns)
+        self.padded_columns = self._panels * self.tile.columns
+        self._start = kernel.scratch(self.padded_columns * self.depth)
+
+    def fill(self, matrix: Scalar) -> None:
+        width = self.tile.columns
+        with self._kernel.loop(0, self.padded_columns, width) as first:
+            target = self._start + first * self.depth
+            pack_panel(self._kernel, self._view, matrix, first, width, target)
+
+    def panels(self, is_exact: bool) -> Iterator[tuple[Scalar, Panel]]:
+        """With each one's first column. Unless `is_exact`, the last is as wide as the others."""
+        width = self.tile.columns
+        columns = self.columns if is_exact else self.padded_columns
+        rest = int(modulo(columns, width))
+        if columns != rest:
+            with self._kernel.loop(0, columns - rest, width) as first:
+                yield first, Panel(self._start + first * self.depth, width, width)
+        if rest:
+            first = self._kernel.scalar(columns - rest)
+            yield first, Panel(self._start + first * self.depth, width, rest)
+
+
+class _Attention:
+    """A task is one block of queries. A thread packs the keys and values when it changes matrix."""
+
+    def __init__(
+        self, queries: View, keys: View, values: View, formula: Term, order: tuple[int, ...]
+    ) -> None:
+        self._kernel = kernel = Kernel(unrolled_by_hand=True)
+        self._queries = queries
+        self._formula = formula
+        self._order = order
+        self._batch = values.shape[:-2]
+        self._rows = queries.shape[-2]
+        self._keys = _Packed(kernel, keys, self._rows)
+        self._values = _Packed(kernel, values, self._rows)
+        fitting = current_core().l1_floats // 2 // max(1, estimate(self._keys.columns))
+        self._block = BLOCK_STEP * (2 if fitting >= 2 * BLOCK_STEP else 1)
+        # The extra line keeps the rows out of each other's sets in the cache.
+        self._pitch = self._keys.padded_columns + LINE_FLOATS
+        self._scores = kernel.scratch(self._block * self._pitch)
+        self._factors = kernel.scratch(self._block)
+        self._softmax = softmax_in(formula)
+
+    def build(self) -> View:
+        kernel = self._kernel
+        batch = self._batch
+        blocks = ceil_divide(self._rows, self._block)
+        matrix, block = unravel(kernel.task, (product(batch), blocks))
+        with kernel.when(block.equals(0) | ~(kernel.previous_task() + 1).equals(kernel.task)):
+            self._keys.fill(matrix)
+            self._values.fill(matrix)
+        top = block * self._block
+        self._score(matrix, top)
+        starts = {view: self._matrix_of(view, matrix) for view in self._formula.views()}
+        with kernel.loop(top, (top + self._block).minimum(self._rows)) as row:
+            self._weigh(starts, row, row - top)
+        shape = (*batch, self._rows, self._values.columns)
+        stored = tuple(shape[axis] for axis in self._order)
+        steps = row_major_strides(stored)
+        strides = tuple(steps[axis] for axis in inverse(self._order))
+        output = kernel.write(stored) + Positions.of(batch, strides[:-2]).offset(matrix)
+        self._mix(output, strides[-2], top)
+        depth = self._keys.depth + self._values.columns + self._formula.cost()
+        work = ceil_divide(product(shape[:-1]) * self._keys.columns * depth, kernel.lanes)
+        (result,) = kernel.finish("attention", product(batch) * blocks, work)
+        return result.transposed(inverse(self._order))
+
+    def _matrix_of(self, view: View, matrix: Scalar) -> Pointer:
+        return self._kernel.read(view) + Positions.of_axes(view, 0, -2).offset(matrix)
+
+    def _multiply(
+        self,
+        top: Scalar,
+        left: Callable[[Scalar], Pointer],
+        depth: Positions,
+        right: _Packed,
+        store: Callable[[Scalar, Scalar, int, Vector], None],
+    ) -> None:
+        """`store` takes a row, a column, the number of lanes and the sums."""
+
+        def place(
+            rows: list[Scalar], first: Scalar, row: int, column: int, lanes: int, sums: Vector
+        ) -> None:
+            store(rows[row], first + column, lanes, sums)
+
+        kernel = self._kernel
+        height = right.tile.rows
+        stop = ((top + self._block).minimum(self._rows) + (height - 1)) // height
+        for first, panel in right.panels(is_exact=isinstance(right.columns, int)):
+            for _, rows in row_tiles(kernel, self._rows, height, top // height, stop):
+                starts = [left(row) for row in rows]
+                multiply_tile(kernel, starts, depth, panel, partial(place, rows, first))
+
+    def _score(self, matrix: Scalar, top: Scalar) -> None:
+        queries = self._queries
+        start = self._matrix_of(queries, matrix)
+
+        def store(row: Scalar, column: Scalar, _: int, sums: Vector) -> None:
+            (self._scores + (row - top) * self._pitch + column).store(sums)
+
+        depth = Positions.of(queries.shape[-1:], queries.strides[-1:])
+        self._multiply(top, lambda row: start + row * queries.strides[-2], depth, self._keys, store)
+
+    def _weigh(self, starts: dict[View, Pointer], query: Scalar, place: Scalar) -> None:
+        """A softmax leaves its division until after the second product, which has fewer results."""
+
+        def start_of(view: View, _: Indices) -> Pointer:
+            return starts[view] + query * view.strides[-2]
+
+        scores = self._scores + place * self._pitch
+        row = Row(self._kernel, (), self._keys.columns, start_of, lambda _: scores, RESULT)
+        row.reduce(self._formula)
+        if self._softmax is None or row.held is not self._softmax.arguments[0]:
+            self._softmax = None
+            row.write(self._formula)
+            return
+        ((_, factors),) = row.totals(self._softmax.arguments[1])
+        factor = factors.lane(0)
+        (self._factors + place).set(factor)
+        if self._softmax is not self._formula:
+            with self._kernel.when(factor.is_nan()):
+                row.write(self._formula)
+                (self._factors + place).set(1)
+
+    def _mix(self, output: Pointer, row_step: Size, top: Scalar) -> None:
+        def store(row: Scalar, column: Scalar, lanes: int, sums: Vector) -> None:
+            if self._softmax:
+                sums = sums * (self._factors + (row - top)).broadcast()
+            (output + row * row_step + column).store(sums, lanes)
+
+        def weights(row: Scalar) -> Pointer:
+            return self._scores + (row - top) * self._pitch
+
+        self._multiply(top, weights, Positions((self._keys.columns,), (1,)), self._values, store)

@@ -1,0 +1,136 @@
+"""The passes over one row that a formula with reductions takes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import reduce
+
+from dlr_compile._codegen.elements import Indices
+from dlr_compile._codegen.function import Function, Piece
+from dlr_compile._codegen.pointer import Pointer
+from dlr_compile._codegen.scalar import Scalar
+from dlr_compile._codegen.vector import Vector
+from dlr_compile._codegen.vector_math import across_lanes
+from dlr_compile._kernels.formula import REDUCTIONS, Term
+from dlr_compile._lowering.view import View
+from dlr_compile._sizes.polynomial import Shape, Size
+
+# Independent partial results, to hide the latency of an addition.
+CHAINS = 4
+# A term with so many operations is long enough to hide that by itself.
+LONG_TERM = 10
+# A term with so many operations is cheaper to store than to compute again.
+WORTH_KEEPING = 3
+
+
+@dataclass
+class Row:
+    """Either the lanes of a vector lie along the row, or each belongs to a row of its own."""
+
+    code: Function
+    # The reduced axes that lie outside the vectors.
+    extents: Shape
+    # The length of the reduced axis that the vectors run along, or else those of the rows.
+    columns: Size | list[Piece]
+    # Where a view has the first column, at an index of `extents`.
+    start_of: Callable[[View, Indices], Pointer]
+    # Likewise for memory as large as the row, which holds a term from one pass to the next.
+    room: Callable[[Indices], Pointer] | None
+    held: Term | None = None
+    # For each vector of rows, the reductions that are done.
+    _reduced: list[dict[Term, Vector]] = field(init=False)
+
+    def __post_init__(self) -> None:
+        count = len(self.columns) if isinstance(self.columns, list) else 1
+        self._reduced = [{} for _ in range(count)]
+
+    def reduce(self, formula: Term) -> None:
+        for term in formula.walk():
+            if term.operation in REDUCTIONS:
+                self._reduce(term, self._worth_keeping(term, formula))
+
+    def write(self, formula: Term) -> None:
+        """Fills the room."""
+        assert self.room is not None
+        for index, chain, (column, lanes) in self._sweep(1):
+            value = self._evaluate(formula, index, (column, lanes), self._known(chain))
+            (self.room(index) + column).store(value, lanes)
+
+    def totals(self, formula: Term) -> list[tuple[Piece, Vector]]:
+        """The value of a formula that is the same all along the row."""
+        zero = self.code.scalar(0)
+        index = (zero,) * len(self.extents)
+        pieces = self.columns if isinstance(self.columns, list) else [(zero, 1)]
+        return [
+            (piece, self._evaluate(formula, index, piece, self._known(chain)))
+            for chain, piece in enumerate(pieces)
+        ]
+
+    def _known(self, chain: int) -> dict[Term, Vector]:
+        return dict(self._reduced[chain % len(self._reduced)])
+
+    def _sweep(self, chains: int) -> Iterator[tuple[Indices, int, Piece]]:
+        columns = self.columns
+        with self.code.loops(self.extents) as index:
+            groups = [columns] if isinstance(columns, list) else self.code.vectors(columns, chains)
+            for pieces in groups:
+                for chain, piece in enumerate(pieces):
+                    yield index, chain, piece
+
+    def _evaluate(
+        self, term: Term, index: Indices, piece: Piece, known: dict[Term, Vector]
+    ) -> Vector:
+        column, lanes = piece
+
+        def load(view: View) -> Vector:
+            step = view.strides[-1]
+            return (self.start_of(view, index) + column * step).load(lanes, step)
+
+        if self.room and self.held and self.held in term.walk(known):
+            known[self.held] = (self.room(index) + column).load(lanes)
+        return term.evaluate(self.code, load, known)
+
+    def _worth_keeping(self, reduction: Term, formula: Term) -> Term | None:
+        """The dearest term of this pass that a later one needs, and that can replace the held."""
+        if self.room is None:
+            return None
+        done = {*self._reduced[0], *filter(None, [self.held])}
+        needed = formula.walk({*done, reduction})
+        candidates = [
+            term
+            for term in reduction.arguments[0].walk(done)
+            if term in needed
+            and term.cost(done) >= WORTH_KEEPING
+            and self.held not in formula.walk({*done, reduction, term})
+        ]
+        return max(candidates, key=lambda term: term.cost(done), default=None)
+
+    def _reduce(self, reduction: Term, kept: Term | None) -> None:
+        code = self.code
+        combine, neutral = REDUCTIONS[reduction.operation]
+        (argument,) = reduction.arguments
+        is_along = not isinstance(self.columns, list)
+        chains = len(self._reduced)
+        if is_along:
+            chains = 2 if argument.cost(self._reduced[0]) >= LONG_TERM else CHAINS
+        partials: dict[int, Pointer] = {}
+        slots = [code.vector_variable(code.splat(neutral)) for _ in range(chains)]
+        for index, chain, (column, lanes) in self._sweep(chains):
+            known = self._known(chain)
+            values = self._evaluate(argument, index, (column, lanes), known)
+            if kept and self.room:
+                (self.room(index) + column).store(known[kept], lanes)
+            partial = partials.setdefault(chain, slots[chain])
+            values = values.filled_from(lanes, neutral) if is_along else values
+            partial.store(combine(partial.load(), values))
+        totals = [partial.load() for partial in partials.values()]
+        if is_along:
+            totals = [across_lanes(reduce(combine, totals), combine)]
+        for reduced, total in zip(self._reduced, totals, strict=True):
+            reduced[reduction] = total
+        self.held = kept or self.held
+
+
+def offset_at(index: tuple[Scalar, ...], strides: Shape) -> Scalar | int:
+    return sum(at * stride for at, stride in zip(index, strides, strict=True))

@@ -1,0 +1,34 @@
+"""Finds softmax in a formula, however it was spelt, and gives it cheaper steps."""
+
+from dlr_compile._kernels.formula import Term, apply
+
+
+def with_quick_softmax(formula: Term) -> Term:
+    """The largest element may ignore a NaN, which reaches every result through the sum."""
+    while found := next(((t, x) for t in formula.walk() if (x := _logits_of(t))), None):
+        quotient, logits = found
+        powers = apply("exp_of_negative", apply("subtract", logits, apply("reduce_peak", logits)))
+        # Only an empty row has a smaller sum.
+        total = apply("maximum", apply("reduce_add", powers), 1.0)
+        formula = formula.replaced(quotient, apply("softmax", powers, apply("divide", 1.0, total)))
+    return formula
+
+
+def softmax_in(formula: Term) -> Term | None:
+    """The formula, if it is a softmax, or the softmax whose NaNs it replaces."""
+    match formula:
+        case Term("softmax"):
+            return formula
+        case Term("where", (Term("is_nan", (tested,)), _, Term("softmax") as kept)):
+            return kept if tested is kept else None
+    return None
+
+
+def _logits_of(term: Term) -> Term | None:
+    match term:
+        case Term("divide", (Term("exp", (shifted,)) as powers, Term("reduce_add", (summed,)))):
+            match shifted:
+                case Term("subtract", (logits, Term("reduce_maximum", (searched,)))):
+                    is_same = logits is searched or (logits.view and logits.view == searched.view)
+                    return logits if is_same and summed is powers else None
+    return None

@@ -1,0 +1,67 @@
+"""Copies that change which axis is innermost, in square blocks that turn in the registers."""
+
+from dlr_compile._codegen.core import LINE_FLOATS
+from dlr_compile._codegen.elements import Elements
+from dlr_compile._codegen.function import Piece
+from dlr_compile._codegen.pointer import Pointer
+from dlr_compile._codegen.vector import transposed
+from dlr_compile._dtypes import item_bytes
+from dlr_compile._lowering.kernel import Kernel, Nest
+from dlr_compile._lowering.view import View, runs
+from dlr_compile._sizes.functions import ceil_divide
+from dlr_compile._sizes.polynomial import Size, product
+
+# The columns of one task, whose lines in the source stay cached for the next rows.
+COLUMNS = 256
+
+
+def transposed_copy(view: View, dtype: str) -> View | None:
+    """Nothing, unless the view is transposed and its elements can travel as floats."""
+    axes = runs(view.shape, view.strides)
+    extents = tuple(size for size, _ in axes)
+    strides = tuple(stride for _, stride in axes)
+    keeps_bits = dtype == view.dtype and item_bytes(dtype) == 4
+    if 1 not in strides[:-1] or strides[-1] in (0, 1) or not (keeps_bits or dtype == "float32"):
+        return None
+    axis = strides.index(1)
+    kernel = Kernel(unrolled_by_hand=True)
+    start = kernel.read(view)
+    source = Elements.at(start.cast("float32") if keeps_bits else start, extents, strides)
+    target = Elements.at(kernel.write(view.shape, dtype).cast("float32"), extents)
+    assert source.address is not None
+    assert target.address is not None
+    row_step = product(extents[axis + 1 :])
+    others = (*extents[:axis], *extents[axis + 1 : -1])
+    blocks = (ceil_divide(extents[-1], COLUMNS), ceil_divide(extents[axis], LINE_FLOATS))
+    nest = Nest((*others, *blocks), LINE_FLOATS * COLUMNS)
+    with nest.indexes(kernel) as (*outer, across, down):
+        row_span = (down * LINE_FLOATS, (down + 1) * LINE_FLOATS)
+        for (columns,) in kernel.vectors(
+            extents[-1], 1, (across * COLUMNS, (across + 1) * COLUMNS)
+        ):
+            for (rows,) in kernel.vectors(extents[axis], 1, row_span):
+                corner = (*outer[:axis], rows[0], *outer[axis:], columns[0])
+                ends = (source.address(corner), strides[-1]), (target.address(corner), row_step)
+                _turn(kernel, *ends, rows, columns)
+    return kernel.finish("transpose", nest.tasks, ceil_divide(product(extents), 2))[0]
+
+
+def _turn(
+    kernel: Kernel,
+    source: tuple[Pointer, Size],
+    target: tuple[Pointer, Size],
+    rows: Piece,
+    columns: Piece,
+) -> None:
+    """Each side has the distance between its vectors."""
+    height = rows[1]
+    width = columns[1]
+    lanes = range(kernel.lanes)
+    picks = [min(n, width - 1) if isinstance(width, int) else (width - 1).minimum(n) for n in lanes]
+    block = transposed([(source[0] + pick * source[1]).load(height) for pick in picks])
+    for row, vector in enumerate(block):
+        if not isinstance(height, int):
+            with kernel.when(height > row):
+                (target[0] + row * target[1]).store(vector, width)
+        elif row < height:
+            (target[0] + row * target[1]).store(vector, width)

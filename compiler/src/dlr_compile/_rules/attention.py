@@ -1,0 +1,60 @@
+"""Attention: a product whose rows go through a formula with reductions, into another product."""
+
+from dlr_compile._ir.graph import Node
+from dlr_compile._kernels.attention import attention
+from dlr_compile._kernels.formula import RESULT
+from dlr_compile._lowering.context import Context, Replacement
+from dlr_compile._lowering.view import View
+from dlr_compile._rules.fusion import grow_group, has_floats
+from dlr_compile._rules.rows import RowGroup
+from dlr_compile._sizes.polynomial import Shape, product
+
+
+class _Scores(RowGroup):
+    """Exporters split and merge the axes of the batch as they please."""
+
+    def _has_all(self, shape: Shape) -> bool:
+        return shape[-2:] == self._shape[-2:] and product(shape) == product(self._shape)
+
+
+def fused_attention(context: Context, first: Node) -> Replacement | None:
+    flow = context.flow
+    (scores,) = first.outputs
+    # Weights are better packed once, by the rule for dense layers.
+    if not has_floats(first) or first.inputs[1].is_constant:
+        return None
+    group = _Scores(context, scores.shape, (-1,))
+    group.full.add(scores)
+    _, *between = grow_group(flow, first, group.accepts)[-1]
+    if not any(node.kind == "reduce" for node in between):
+        return None
+    (weights,) = between[-1].outputs
+    second = flow.only_user(weights)
+    if second is None or second.kind != "matmul" or second in context.claimed:
+        return None
+    values = second.inputs[1]
+    has_width = isinstance(values.shape[-1], int) and has_floats(second)
+    if weights not in group.full or values is weights or not has_width:
+        return None
+
+    def build() -> list[View]:
+        queries = context.view(first.inputs[0])
+        keys = context.stored(first.inputs[1])
+        formula = group.formula(between, {scores: RESULT})
+        (result,) = second.outputs
+        batch = result.shape[:-2]
+        mixed = context.stored(values).broadcast((*batch, *values.shape[-2:]))
+        keys = keys.broadcast((*scores.shape[:-2], *keys.shape[-2:]))
+        order = _wanted_order(context, second)
+        return [attention(queries, keys, mixed, formula, order)]
+
+    return Replacement([first, *between, second], build)
+
+
+def _wanted_order(context: Context, node: Node) -> tuple[int, ...]:
+    """That in which the reader joins the heads, so that it needs no copy."""
+    (result,) = node.outputs
+    reader = context.flow.only_user(result)
+    if reader and reader.kind == "transpose" and reader.attributes["order"][-1] == result.rank - 1:
+        return tuple(reader.attributes["order"])
+    return tuple(range(result.rank))

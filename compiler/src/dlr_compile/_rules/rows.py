@@ -1,0 +1,127 @@
+"""Elementwise nodes and reductions that no heavy kernel took."""
+
+from collections.abc import Callable
+
+from dlr_compile._ir.graph import Node, Value
+from dlr_compile._kernels.formula import REDUCTIONS, Term
+from dlr_compile._kernels.rows import evaluate_rows
+from dlr_compile._kernels.softmax import with_quick_softmax
+from dlr_compile._lowering.context import Context, Replacement
+from dlr_compile._lowering.copies import reshaped
+from dlr_compile._lowering.view import View
+from dlr_compile._rules.fusion import (
+    LARGEST_GROUP,
+    formula_of,
+    grow_group,
+    has_floats,
+    is_vectorised,
+)
+from dlr_compile._sizes.polynomial import Shape
+
+
+class RowGroup:
+    """Nodes whose values have each element of a tensor, or one element for each of its rows.
+
+    A row is what one set of axes spans. The first reduction decides which, unless `axes` does.
+    """
+
+    def __init__(self, context: Context, shape: Shape, axes: tuple[int, ...] = ()) -> None:
+        self._context = context
+        self._shape = shape
+        self.axes = axes
+        self.full: set[Value] = set()
+        self.per_row: set[Value] = set()
+
+    def row_shape(self, shape: Shape) -> Shape:
+        """With 1 on the reduced axes, which count from the end."""
+        return tuple(1 if n - len(shape) in self.axes else size for n, size in enumerate(shape))
+
+    def accepts(self, node: Node) -> bool:
+        joined = None if node in self._context.claimed else self._class_of(node)
+        if joined is not None:
+            joined.add(node.outputs[0])
+        return joined is not None
+
+    def _has_all(self, shape: Shape) -> bool:
+        return shape == self._shape
+
+    def _class_of(self, node: Node) -> set[Value] | None:
+        if node.kind == "reduce":
+            return self.per_row if self._takes_reduction(node) else None
+        if node.kind not in ("reshape", "broadcast") and not is_vectorised(node):
+            return None
+        shape = node.outputs[0].shape
+        rows = [value.shape for value in node.inputs if value in self.per_row]
+        full = [value.shape for value in node.inputs if value in self.full]
+        if node.kind == "reshape":
+            return self.per_row if rows else self.full if self._has_all(shape) else None
+        if rows and not full and all(each == shape for each in rows):
+            return self.per_row
+        padded = ((1,) * (len(shape) - len(each)) + each for each in rows)
+        fits = all(each == self.row_shape(shape) for each in padded)
+        fits = fits and all(each == shape for each in full)
+        return self.full if fits and self._has_all(shape) else None
+
+    def _takes_reduction(self, node: Node) -> bool:
+        (operand,) = node.inputs
+        axes = tuple(axis - operand.rank for axis in node.attributes["axes"])
+        is_known = has_floats(node) and f"reduce_{node.attributes['function']}" in REDUCTIONS
+        if not is_known or operand in self.per_row or not self._has_all(operand.shape):
+            return False
+        self.axes = self.axes or axes
+        return axes == self.axes
+
+    def formula(self, nodes: list[Node], terms: dict[Value, Term]) -> Term:
+        return with_quick_softmax(formula_of(nodes, terms, self._operand))
+
+    def _operand(self, node: Node, operand: Value) -> View:
+        view = self._context.stored(operand)
+        if node.kind == "reduce":
+            return view
+        view = view.broadcast(node.outputs[0].shape)
+        if node.outputs[0] in self.full:
+            return view
+        return reshaped(view, self.row_shape(self._shape)).broadcast(self._shape)
+
+
+def rows(context: Context, seed: Node) -> Replacement | None:
+    shape = (seed.inputs if seed.kind == "reduce" else seed.outputs)[0].shape
+    group = RowGroup(context, shape)
+    if not group.accepts(seed):
+        return None
+    nodes = grow_group(context.flow, seed, group.accepts)[-1]
+    # A view is free, and leaves the kernel the choice of its order.
+    while nodes[-1].kind in ("reshape", "broadcast"):
+        nodes.pop()
+    result = nodes[-1].outputs[0]
+    if result.dtype != "float32":
+        return None
+    nodes = _with_side_branches(context, nodes, group.accepts)
+
+    def build() -> list[View]:
+        reduces = any(node.kind == "reduce" for node in nodes)
+        axes = [axis + len(shape) for axis in group.axes] if reduces else []
+        stored = shape if result in group.full else group.row_shape(shape)
+        computed = evaluate_rows(group.formula(nodes, {}), shape, axes, stored)
+        return [reshaped(computed, result.shape)]
+
+    return Replacement(nodes, build)
+
+
+def _with_side_branches(
+    context: Context, nodes: list[Node], accepts: Callable[[Node], bool]
+) -> list[Node]:
+    """With the elementwise nodes that only the group uses, and that have no kernel yet."""
+    flow = context.flow
+    members = list(nodes)
+    for member in members:
+        for value in member.inputs:
+            node = flow.producer.get(value)
+            if node is None or node in members or len(members) >= LARGEST_GROUP:
+                continue
+            is_later = flow.position[node] > flow.position[nodes[0]]
+            is_private = value not in flow.results and set(flow.users[value]) <= set(members)
+            is_alike = node.kind == "elementwise" and value.shape == member.outputs[0].shape
+            if is_later and is_private and is_alike and accepts(node):
+                members.append(node)
+    return sorted(members, key=flow.position.__getitem__)

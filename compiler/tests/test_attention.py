@@ -1,0 +1,102 @@
+"""The kernel that takes both products of attention, and what lies between them."""
+
+import numpy as np
+import pytest
+
+from compiler.tests.cores import kinds, on_each_core
+from compiler.tests.harness import assert_matches, floats, ints, make_model, node
+
+HEADS = 3
+WIDTH = 21
+NUMBERS = {"root": np.float32(3), "zero": np.float32(0), "never": np.float32(-np.inf)}
+SHAPES = {
+    "q": ["batch", "queries", HEADS, 10],
+    "k": ["batch", "keys", HEADS, 10],
+    "v": ["batch", "keys", HEADS, WIDTH],
+    "mask": ["batch", 1, "queries", "keys"],
+}
+SIZES = [(2, 7, 19), (1, 1, 1), (1, 103, 70), (0, 2, 2), (1, 0, 3)]
+MASKED_SOFTMAX = [
+    node("Div", "scores root", "scaled"),
+    node("Where", "mask scaled never", "masked"),
+    node("Softmax", "masked", "weights"),
+]
+
+
+def inputs(batch, queries, keys):
+    mask = floats(batch, 1, queries, keys) > -0.5
+    mask[..., :1] = True
+    return {
+        "q": floats(batch, queries, HEADS, 10) * 5,
+        "k": floats(batch, keys, HEADS, 10),
+        "v": floats(batch, keys, HEADS, WIDTH),
+        "mask": mask,
+    }
+
+
+def attention(between, example, shapes=None, **weights):
+    nodes = [
+        node("Transpose", "q", "queries", perm=[0, 2, 1, 3]),
+        node("Transpose", "k", "keys", perm=[0, 2, 3, 1]),
+        node("Transpose", "v", "values", perm=[0, 2, 1, 3]),
+        node("MatMul", "queries keys", "scores"),
+        *between,
+        node("MatMul", "weights values", "mixed"),
+        node("Transpose", "mixed", perm=[0, 2, 1, 3]),
+    ]
+    return make_model(nodes, example, NUMBERS | weights, shapes)
+
+
+@on_each_core
+def test_masked_attention_is_one_kernel_at_any_size(platform):
+    sets = [inputs(*sizes) for sizes in SIZES]
+    model = attention(MASKED_SOFTMAX, sets[0], SHAPES)
+    assert kinds(assert_matches(model, *sets, platform=platform)) == ["attention"]
+
+
+@pytest.mark.parametrize("sizes", [(1, 1, 90), (2, 2, 5), (1, 53, 41), (1, 301, 260)])
+def test_attention_of_fixed_sizes_is_right_at_its_edges(sizes):
+    given = inputs(*sizes)
+    assert kinds(assert_matches(attention(MASKED_SOFTMAX, given), given)) == ["attention"]
+
+
+def test_large_logits_do_not_overflow():
+    given = inputs(1, 9, 30)
+    given["q"] = np.round(given["q"] * 1000)
+    given["k"] = np.round(given["k"] * 10)
+    assert_matches(attention(MASKED_SOFTMAX, given), given)
+
+
+def test_a_query_that_sees_no_key_gets_what_the_model_says():
+    given = inputs(1, 9, 30)
+    given["mask"][0, 0, 4] = False
+    guarded = [
+        *MASKED_SOFTMAX[:-1],
+        node("Softmax", "masked", "shares"),
+        node("IsNaN", "shares", "is_lost"),
+        node("Where", "is_lost zero shares", "weights"),
+    ]
+    for between, expected in ((guarded, 0), (MASKED_SOFTMAX, np.nan)):
+        model = assert_matches(attention(between, given), given)
+        assert kinds(model) == ["attention"]
+        np.testing.assert_array_equal(model(given)[0][0, 4], expected)
+
+
+def test_no_keys_give_zeros():
+    given = inputs(1, 3, 0)
+    assert_matches(attention(MASKED_SOFTMAX, given, SHAPES), given)
+
+
+def test_the_batch_may_be_reshaped_and_the_weights_need_not_be_a_softmax():
+    given = inputs(2, 8, 13)
+    between = [
+        node("Reshape", "scores flat", "stacked"),
+        node("Add", "stacked bias", "biased"),
+        node("Sigmoid", "biased", "gates"),
+        node("Reshape", "gates split", "heads"),
+        node("ReduceSum", "heads last", "total"),
+        node("Div", "heads total", "weights"),
+    ]
+    shapes = {"flat": ints(6, 8, 13), "split": ints(2, 3, 8, 13), "last": ints(-1)}
+    model = attention(between, given, bias=floats(6, 1, 13), **shapes)
+    assert kinds(assert_matches(model, given)) == ["attention"]
