@@ -58,7 +58,8 @@ class Pointer:
         """Elements of any type, as floats. The other lanes hold no particular value."""
         code = self.code
         lanes = code.lanes if lanes is None else lanes
-        if stride == 0:
+        # Here and in `store`, a vector of one lane would crash LLVM 22's VectorCombine.
+        if stride == 0 or lanes == 1:
             return self.broadcast()
         if stride != 1 and bounds(stride) == (0, 1):
             return self._load_or_broadcast(lanes, stride)
@@ -81,7 +82,9 @@ class Pointer:
         assert self.dtype == "float32"
         code = self.code
         lanes = code.lanes if lanes is None else lanes
-        if isinstance(lanes, int):
+        if lanes == 1:
+            self.set(vector.lane(0))
+        elif isinstance(lanes, int):
             narrowed = shuffle(code, vector.name, code.lanes, range(lanes))
             code.do(f"store <{lanes} x float> {narrowed}, ptr {self}, align 4")
         else:
