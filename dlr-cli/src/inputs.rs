@@ -1,13 +1,13 @@
-//! A model's inputs: read from the files that `-i` names, or made up.
+//! A model's inputs, from the files that `-i` names.
 
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap_lex::OsStrExt;
-use dlr::{DType, Model, Tensor, TensorInfo, bf16, f16};
+use dlr::{Model, Tensor, TensorInfo};
 use dlr_cases::npy;
 
 #[derive(Args)]
@@ -21,21 +21,13 @@ pub struct InputFiles {
 impl InputFiles {
     /// Sets every input from its file, and returns the values by position.
     pub fn set_all(&self, model: &mut Model) -> Result<Vec<Tensor>> {
-        self.set(model, |_, info| bail!("input {info} has no value: give it with -i NAME=FILE.npy"))
+        let missing = |info| anyhow!("input {info} has no value: give it with -i NAME=FILE.npy");
+        let given = self.set_given(model)?.into_iter().zip(model.input_info());
+        given.map(|(tensor, info)| tensor.ok_or_else(|| missing(info))).collect()
     }
 
-    /// As [`set_all`](Self::set_all), but makes up the inputs that have no file.
-    pub fn set_or_make_up(&self, model: &mut Model) -> Result<Vec<Tensor>> {
-        self.set(model, |position, info| {
-            make_up(info, position as u64).with_context(|| format!("cannot make up input {info}"))
-        })
-    }
-
-    fn set(
-        &self,
-        model: &mut Model,
-        without_file: impl Fn(usize, &TensorInfo) -> Result<Tensor>,
-    ) -> Result<Vec<Tensor>> {
+    /// Sets the inputs that have a file, and returns the values by position.
+    pub fn set_given(&self, model: &mut Model) -> Result<Vec<Option<Tensor>>> {
         let mut given = vec![None; model.input_info().len()];
         for assignment in &self.assignments {
             let (position, path) = split(assignment, model.input_info())?;
@@ -46,15 +38,7 @@ impl InputFiles {
             );
             given[position] = Some(set_from_file(model, position, path)?);
         }
-        let complete = |(position, tensor): (usize, Option<Tensor>)| match tensor {
-            Some(tensor) => Ok(tensor),
-            None => {
-                let tensor = without_file(position, &model.input_info()[position])?;
-                model.set_input_tensor(position, &tensor)?;
-                Ok(tensor)
-            }
-        };
-        given.into_iter().enumerate().map(complete).collect()
+        Ok(given)
     }
 }
 
@@ -79,30 +63,4 @@ fn split<'a>(assignment: &'a OsStr, inputs: &[TensorInfo]) -> Result<(usize, &'a
     };
     ensure!(!path.is_empty(), "-i {assignment:?} names no file");
     Ok((position, Path::new(path)))
-}
-
-/// Integers are often indexes or counts, for which only zero is sure to be in range. Floats are in
-/// [0, 1], where logarithms and roots give no NaN.
-fn make_up(info: &TensorInfo, seed: u64) -> Result<Tensor> {
-    let Some((dtype, dims)) = info.dtype().zip(info.dims()) else {
-        bail!("the model does not declare its dtype and shape, so give it with -i NAME=FILE.npy");
-    };
-    let shape: Vec<_> = dims.iter().map(|dim| dim.fixed().unwrap_or(1)).collect();
-    let len = shape.iter().try_fold(dtype.size(), |len, &dim| len.checked_mul(dim));
-    let len = len.context("it is larger than the address space")?;
-    let mut bytes = Vec::new();
-    bytes.try_reserve_exact(len).ok().with_context(|| format!("cannot allocate {len} bytes"))?;
-    bytes.resize(len, 0);
-
-    let mut random = fastrand::Rng::with_seed(seed);
-    for element in bytes.chunks_exact_mut(dtype.size()) {
-        match dtype {
-            DType::F16 => element.copy_from_slice(&f16::from_f32(random.f32()).to_ne_bytes()),
-            DType::BF16 => element.copy_from_slice(&bf16::from_f32(random.f32()).to_ne_bytes()),
-            DType::F32 => element.copy_from_slice(&random.f32().to_ne_bytes()),
-            DType::F64 => element.copy_from_slice(&random.f64().to_ne_bytes()),
-            _ => break,
-        }
-    }
-    Ok(Tensor::from_bytes(dtype, &shape, &bytes)?)
 }

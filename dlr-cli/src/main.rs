@@ -7,6 +7,7 @@ mod console;
 mod inputs;
 mod judging;
 mod loading;
+mod made_up;
 mod statistics;
 
 use std::process::ExitCode;

@@ -26,6 +26,8 @@
 //! | Stop a run | [`Model::run_with`] |
 //! | Carry state from run to run | [`Model::bind_state`] |
 //! | Chain models | [`Pipeline`] |
+//! | Warm a model up | [`Model::make_up_inputs`] |
+//! | Read labels, or see where a model came from | [`Artifact::provenance`] |
 //! | Tell failures apart | [`Error::kind`] |
 //!
 //! Models load only on Linux. Elsewhere the crate compiles and an [`Artifact`] opens, but loading is
@@ -35,9 +37,9 @@
 //!
 //! Every call is safe, and opening an [`Artifact`] runs no native code whatever the bytes are.
 //! Loading does: a model's library is trusted like one that you link, and this crate is no sandbox.
-//! Kernels in turn trust what their compiler took for granted: that indexes are in range (`gather`,
-//! `take` in its fast mode), that dynamic dimensions which must agree do (the inner one of a matrix
-//! product), and that the program calls them as it was compiled to.
+//! Kernels in turn trust that the program calls them as it was compiled to. Those of `dlr-compile`
+//! check their inputs. TVM's own take for granted that indexes are in range and that dynamic dimensions
+//! which must agree do, so state that in the metadata's [rules](Artifact::input_rules).
 //!
 //! # Features
 //!
@@ -70,6 +72,7 @@ mod model;
 pub use artifact::{Artifact, ArtifactBuilder, FromMetadata, ModelKind};
 pub use engine::{CancelToken, Device, KernelCall, MemoryUsage, Profile, RunOptions};
 pub use format::kernel::KernelInfo;
+pub use format::provenance::Provenance;
 pub use format::relay::Layout;
 #[cfg(feature = "half")]
 pub use half::{bf16, f16};
@@ -84,6 +87,6 @@ pub use value::{DType, Dim, Element, Error, ErrorKind, Key, Result, Tensor, Tens
 const _: () = {
     const fn shareable<T: Send + Sync + Unpin>() {}
     shareable::<(Artifact, ArtifactBuilder, Model, ModelBuilder, Pipeline, Runtime, RunOptions, Profile)>();
-    shareable::<(Outputs, OutputIter, Tensor, TensorView, TensorInfo, Error)>();
+    shareable::<(Outputs, OutputIter, Tensor, TensorView, TensorInfo, Provenance, Error)>();
     assert!(size_of::<Result<()>>() == size_of::<usize>());
 };

@@ -23,6 +23,7 @@ pub fn examine(opened: Result<Artifact>) {
     if let Some(disassembly) = artifact.disassembly() {
         write!(text, "{disassembly}").unwrap();
     }
+    write!(text, "{:?} {:?}", artifact.input_rules().collect::<Vec<_>>(), artifact.provenance()).unwrap();
     let shape = artifact.metadata::<Vec<Option<i64>>>("Model.Inputs.0.shape");
     let verdicts = (Runtime::builtin().supports(&artifact), artifact.verify());
     write!(text, "{} {:?} {shape:?} {verdicts:?}", artifact.weight_bytes(), artifact.kernels()).unwrap();

@@ -99,3 +99,22 @@ fn an_artifact_describes_itself() {
         Artifact::open(fixture("graph")).unwrap().kernels().iter().all(|it| it.attribute("hash").is_some())
     );
 }
+
+#[test]
+fn provenance_is_read_as_far_as_it_is_recorded() {
+    assert!(open("{}").unwrap().provenance().is_none());
+    let artifact =
+        open(r#"{"Provenance": {"opset": 17, "properties": {"a.b": "cat"}, "later": 1}}"#).unwrap();
+    let provenance = artifact.provenance().unwrap();
+    assert_eq!((provenance.opset(), provenance.recipe()), (Some(17), None));
+    assert_eq!((provenance.property("a.b"), provenance.property("a")), (Some("cat"), None));
+}
+
+#[test]
+fn another_tools_provenance_is_only_a_warning() {
+    for record in [r#""our farm""#, r#"{"properties": {"count": 3}}"#] {
+        let artifact = open(format!(r#"{{"Provenance": {record}}}"#)).unwrap();
+        assert!(artifact.provenance().is_none());
+        assert!(artifact.warnings().next().unwrap().contains("at Provenance"));
+    }
+}

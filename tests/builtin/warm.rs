@@ -6,8 +6,10 @@ use std::time::Duration;
 
 use dlr::{Model, Pipeline, RunOptions};
 use dlr_testkit::fixture;
+use serde_json::json;
 
 use crate::calls::grid;
+use crate::rules;
 use crate::state::running_total;
 
 thread_local! {
@@ -67,4 +69,11 @@ fn a_pipeline_with_state_allocates_nothing() {
         pipeline.reset_state().unwrap();
         pipeline.clear_inputs();
     });
+}
+
+#[test]
+fn rules_allocate_nothing() {
+    let mut model = rules::load(json!(["height % 2 == 0 or min(width, 3) > 1", "0 < values(ids) <= tokens"]));
+    model.make_up_inputs(&[]).unwrap();
+    expect_only_the_first_to_allocate(|| _ = model.run().unwrap());
 }

@@ -18,6 +18,7 @@ test_on!([builtin, libdlr, libtvm]:
     broken_metadata_is_an_error,
     odd_metadata_loads,
     inputs_are_checked_before_they_are_passed_on,
+    rules_are_checked_before_any_kernel_runs,
     a_pipeline_checks_real_shapes,
     data_transforms_are_refused,
     a_damaged_executable_is_an_error,
@@ -122,6 +123,29 @@ fn inputs_are_checked_before_they_are_passed_on(subject: Subject) {
     expect_error(vm.set_input("x", &[2, 16], &[0.0_f32; 16]), ErrorKind::ShapeMismatch, &["32"]);
     expect_error(graph.set_input("x", &[8, 2, 2], &[0.0_f32; 32]), ErrorKind::ShapeMismatch, &["[2, 2, 8]"]);
     expect_error(graph.set_input("x", &[2, 2, 8], &[0_u8; 32]), ErrorKind::TypeMismatch, &["float32"]);
+}
+
+/// On its own, the kernel would broadcast a length of 1, and the loop would take long.
+fn rules_are_checked_before_any_kernel_runs(subject: Subject) {
+    let folder = subject.folder("dynamic_add");
+    edit_metadata(&folder, |metadata| {
+        metadata["DimensionNames"] = json!({"Inputs": {"a": ["n"], "b": ["n"]}})
+    });
+    let mut model = subject.try_load(folder).unwrap();
+    model.set_input("a", &[1], &[1.0_f32]).unwrap();
+    model.set_input("b", &[2], &[2.0_f32; 2]).unwrap();
+    expect_error(model.run(), ErrorKind::ShapeMismatch, &["\"n\"", "2 (axis 0 of input \"b\")"]);
+    model.set_input("b", &[1], &[2.0_f32]).unwrap();
+    assert_eq!(model.run().unwrap().slice::<f32>(0).unwrap(), [3.0]);
+
+    let folder = subject.folder("while_loop");
+    edit_metadata(&folder, |metadata| metadata["InputRules"] = json!(["values(steps) <= 1000"]));
+    let mut model = subject.try_load(&folder).unwrap();
+    model.set_input("steps", &[], &[i32::MAX]).unwrap();
+    model.make_up_inputs(&[]).unwrap();
+    expect_error(model.run(), ErrorKind::InvalidInput, &["2147483647"]);
+    model.set_input("steps", &[], &[3]).unwrap();
+    assert_eq!(model.run().unwrap().slice::<f32>(0).unwrap(), [3.0; 16]);
 }
 
 fn a_pipeline_checks_real_shapes(subject: Subject) {

@@ -9,8 +9,8 @@ use serde::Serialize;
 
 use super::arguments::{MODEL_HELP, iteration_count};
 use crate::console;
-use crate::inputs::InputFiles;
 use crate::loading::{LoadOptions, model_name};
+use crate::made_up::SampleInputs;
 use crate::statistics::{self, microseconds};
 
 /// Measure a model's load time, latency and memory; inputs that are not given are made up
@@ -20,7 +20,7 @@ pub struct Bench {
     model: PathBuf,
 
     #[command(flatten)]
-    inputs: InputFiles,
+    inputs: SampleInputs,
 
     /// How many times to set the inputs and run, after one untimed iteration
     #[arg(long, value_name = "N", default_value_t = 100, value_parser = iteration_count())]
@@ -59,7 +59,7 @@ impl Bench {
         let mut model = self.loading.load(&self.model)?;
         let load_time = start.elapsed();
 
-        let inputs = self.inputs.set_or_make_up(&mut model)?;
+        let inputs = self.inputs.set(&mut model)?;
         time_iteration(&mut model, &inputs)?;
         let mut times = Vec::with_capacity(self.iterations as usize);
         for _ in 0..self.iterations {

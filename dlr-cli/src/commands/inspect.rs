@@ -8,6 +8,7 @@ use dlr::{Artifact, DType, Dim, KernelInfo, Runtime, TensorInfo};
 use serde::Serialize;
 
 use super::arguments::MODEL_HELP;
+use super::provenance::Provenance;
 use crate::{console, loading};
 
 /// Describe a model and say whether this machine can run it; runs no model code
@@ -44,6 +45,9 @@ impl Inspect {
             reason: refusal.map(|error| error.to_string()),
             inputs: artifact.input_info().iter().map(Declared::from).collect(),
             outputs: artifact.output_info().map(|outputs| outputs.iter().map(Declared::from).collect()),
+            input_rules: artifact.input_rules().collect(),
+            provenance: artifact.provenance().map(Provenance::from),
+            warnings: artifact.warnings().collect(),
             kernels: self.kernels.then(|| artifact.kernels().iter().map(Kernel::from).collect()),
             bytecode: self.bytecode.then(|| self.disassemble(&artifact)).transpose()?,
         };
@@ -71,6 +75,10 @@ struct Description<'a> {
     reason: Option<String>,
     inputs: Vec<Declared<'a>>,
     outputs: Option<Vec<Declared<'a>>>,
+    input_rules: Vec<&'a str>,
+    provenance: Option<Provenance<'a>>,
+    /// The text form leaves these to standard error.
+    warnings: Vec<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     kernels: Option<Vec<Kernel<'a>>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -84,6 +92,11 @@ impl Description<'_> {
         match &self.outputs {
             Some(outputs) => print_section("Outputs", outputs.iter().enumerate().map(Declared::row))?,
             None => print_section("Outputs", [["unknown until it runs: the model has no metadata".into()]])?,
+        }
+        print_unless_empty("Input rules", self.input_rules.iter().map(|&rule| [rule.into()]).collect())?;
+        if let Some(provenance) = &self.provenance {
+            print_unless_empty("Provenance", provenance.rows())?;
+            print_unless_empty("Properties", provenance.property_rows())?;
         }
         if let Some(kernels) = &self.kernels {
             print_section("Kernels", kernels.iter().map(Kernel::row))?;
@@ -112,24 +125,37 @@ fn print_section<const N: usize>(title: &str, rows: impl IntoIterator<Item = [St
     console::print_table(rows.into_iter().map(|row| [String::new()].into_iter().chain(row)))
 }
 
+fn print_unless_empty<const N: usize>(title: &str, rows: Vec<[String; N]>) -> Result<()> {
+    if rows.is_empty() { Ok(()) } else { print_section(title, rows) }
+}
+
 #[derive(Serialize)]
 struct Declared<'a> {
     name: &'a str,
     dtype: Option<&'static str>,
     shape: Option<Vec<Option<usize>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    dimension_names: Option<Vec<Option<&'a str>>>,
 }
 
 impl<'a> From<&'a TensorInfo> for Declared<'a> {
     fn from(info: &'a TensorInfo) -> Self {
         let shape = info.dims().map(|dims| dims.iter().copied().map(Dim::fixed).collect());
-        Self { name: info.name(), dtype: info.dtype().map(DType::name), shape }
+        let names: Vec<_> = (0..info.rank().unwrap_or(0)).map(|axis| info.dim_name(axis)).collect();
+        let dimension_names = names.iter().any(Option::is_some).then_some(names);
+        Self { name: info.name(), dtype: info.dtype().map(DType::name), shape, dimension_names }
     }
 }
 
 impl Declared<'_> {
     fn row((position, tensor): (usize, &Self)) -> [String; 4] {
         let shape = tensor.shape.as_ref().map_or("unknown shape".into(), |shape| {
-            let dims = shape.iter().map(|dim| dim.map_or("?".into(), |size| size.to_string()));
+            let name = |axis: usize| tensor.dimension_names.as_ref().and_then(|names| names[axis]);
+            let dims = shape.iter().enumerate().map(|(axis, size)| match (name(axis), size) {
+                (Some(name), Some(size)) => format!("{name}={size}"),
+                (None, Some(size)) => size.to_string(),
+                (name, None) => name.unwrap_or("?").into(),
+            });
             format!("[{}]", dims.collect::<Vec<_>>().join(", "))
         });
         [position.to_string(), tensor.name.into(), tensor.dtype.unwrap_or("unknown dtype").into(), shape]

@@ -6,6 +6,7 @@ mod check;
 mod completions;
 mod inspect;
 mod profile;
+mod provenance;
 mod run;
 mod test;
 mod verify;

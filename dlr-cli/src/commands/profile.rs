@@ -11,8 +11,8 @@ use serde::Serialize;
 
 use super::arguments::{MODEL_HELP, iteration_count};
 use crate::console::{self, counted, printable};
-use crate::inputs::InputFiles;
 use crate::loading::LoadOptions;
+use crate::made_up::SampleInputs;
 use crate::statistics::microseconds;
 
 /// Show which kernels take a model's time; inputs that are not given are made up
@@ -22,7 +22,7 @@ pub struct Profile {
     model: PathBuf,
 
     #[command(flatten)]
-    inputs: InputFiles,
+    inputs: SampleInputs,
 
     /// How many runs to average, after one that is not counted
     #[arg(long, value_name = "N", default_value_t = 10, value_parser = iteration_count())]
@@ -39,7 +39,7 @@ pub struct Profile {
 impl Profile {
     pub fn execute(&self) -> Result<()> {
         let mut model = self.loading.load(&self.model)?;
-        self.inputs.set_or_make_up(&mut model)?;
+        self.inputs.set(&mut model)?;
         let mut run = model.profile()?;
         let mut totals = Totals::default();
         for _ in 0..self.iterations {

@@ -97,4 +97,6 @@ fn warnings_go_to_standard_error_here_and_on_a_load() {
         assert!(output.status.success(), "{line}");
         assert_has(&String::from_utf8_lossy(&output.stderr), &["warning: ", "ignored", "compiled.meta"]);
     }
+    let description = scratch.dlr("inspect graph --json").json();
+    assert_has(description["warnings"][0].as_str().unwrap(), &["ignored", "compiled.meta"]);
 }

@@ -10,6 +10,7 @@ mod profile;
 mod record;
 #[cfg(target_arch = "x86_64")]
 mod released;
+mod rules;
 mod run;
 mod shell;
 #[path = "../support/mod.rs"]

@@ -12,6 +12,7 @@ use crate::format::graph::Graph;
 use crate::format::library::Library;
 use crate::format::metadata::Metadata;
 use crate::format::params::{self, StoredTensor};
+use crate::format::provenance::Provenance;
 use crate::format::relay::executable::{Constant, Executable};
 use crate::format::{json, relay};
 use crate::value::{Error, ErrorKind, Result, ensure, error};
@@ -24,6 +25,7 @@ pub(super) struct Assembled {
     pub program: Program,
     pub metadata: Option<Metadata>,
     pub signature: Signature,
+    pub provenance: Option<Provenance>,
     pub warnings: Vec<String>,
 }
 
@@ -94,6 +96,11 @@ pub(super) fn assemble(parts: Parts) -> Result<Assembled> {
     if params_file.is_none() {
         warnings.extend(signature.suspect_missing_params(&program, parsed.as_ref()));
     }
+    // Another tool may use that key in its own way, and no run depends on it.
+    let provenance = parsed.as_ref().map_or(Ok(None), Metadata::provenance).unwrap_or_else(|error| {
+        warnings.push(format!("the provenance is ignored: {}: {error}", declaring.display()));
+        None
+    });
     let files = Files {
         library: library_file,
         dependencies,
@@ -103,7 +110,7 @@ pub(super) fn assemble(parts: Parts) -> Result<Assembled> {
         metadata,
         manifest,
     };
-    Ok(Assembled { path, files, library, program, metadata: parsed, signature, warnings })
+    Ok(Assembled { path, files, library, program, metadata: parsed, signature, provenance, warnings })
 }
 
 /// A program that does not have its weights yet.

@@ -26,4 +26,5 @@ pub use lookup::FromMetadata;
 pub use opened::Artifact;
 pub use program::ModelKind;
 pub(crate) use program::Program;
+pub(crate) use signature::Signature;
 pub(crate) use weights::Weight;

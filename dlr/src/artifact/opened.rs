@@ -11,6 +11,7 @@ use super::source::Source;
 use super::weights::AlignedFile;
 use crate::format::kernel::KernelInfo;
 use crate::format::library::Library;
+use crate::format::provenance::Provenance;
 use crate::format::relay::Layout;
 use crate::format::relay::executable::Executable;
 use crate::value::{Key, Result, TensorInfo, bail};
@@ -108,6 +109,17 @@ impl Artifact {
     /// Whether such an output is declared.
     pub fn has_output(&self, key: impl Key) -> bool {
         key.selector().position(self.output_info().unwrap_or_default()).is_some()
+    }
+
+    /// The metadata's `InputRules`, such as `width % 32 == 0`, as they are written there. Each run checks
+    /// them before any kernel runs.
+    pub fn input_rules(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.signature().input_rules.rules.iter().map(|rule| rule.text.as_str())
+    }
+
+    /// Where the model came from, if its metadata says.
+    pub fn provenance(&self) -> Option<&Provenance> {
+        self.model().provenance.as_ref()
     }
 
     /// The names of a graph's weights. A VM model's have none.

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::program::Program;
 use super::weights::Weight;
+use crate::format::annotations::InputRules;
 use crate::format::graph::{Argument, Entry, Graph};
 use crate::format::metadata::{Declared, Metadata};
 use crate::format::relay::executable::Executable;
@@ -15,10 +16,20 @@ pub(crate) struct Signature {
     pub outputs: Option<Vec<TensorInfo>>,
     /// A graph's arguments that are not inputs, whether or not the model has their values.
     pub weights: Vec<String>,
+    pub input_rules: InputRules,
 }
 
 impl Signature {
     pub fn new(program: &Program, metadata: Option<&Metadata>) -> Result<Self> {
+        let mut signature = Self::of_program(program, metadata)?;
+        if let Some(metadata) = metadata {
+            let outputs = signature.outputs.as_deref_mut().unwrap_or_default();
+            signature.input_rules = metadata.annotate(&mut signature.inputs, outputs)?;
+        }
+        Ok(signature)
+    }
+
+    fn of_program(program: &Program, metadata: Option<&Metadata>) -> Result<Self> {
         let inputs = metadata.and_then(|metadata| metadata.inputs.as_deref());
         let outputs = metadata.and_then(|metadata| metadata.outputs.as_deref());
         match program {
@@ -29,7 +40,7 @@ impl Signature {
             Program::Treelite => {
                 let table = |name| TensorInfo::new(name, Some(DType::F32), Some(vec![Dim::Dynamic; 2]));
                 let outputs = Some(vec![table(output_name(outputs, 0))]);
-                Ok(Self { inputs: vec![table("data".into())], outputs, weights: Vec::new() })
+                Ok(Self { inputs: vec![table("data".into())], outputs, ..Self::default() })
             }
             Program::Relax => Ok(Self::default()),
         }
@@ -83,7 +94,7 @@ impl Signature {
         let inputs = params.iter().enumerate().map(|(i, name)| info(name.clone(), inputs.map(|all| &all[i])));
         let described =
             |all: &[Declared]| (0..all.len()).map(|i| info(output_name(outputs, i), Some(&all[i]))).collect();
-        Ok(Self { inputs: inputs.collect(), outputs: outputs.map(described), weights: Vec::new() })
+        Ok(Self { inputs: inputs.collect(), outputs: outputs.map(described), ..Self::default() })
     }
 
     /// The graph knows every dtype and shape, so the metadata adds only names.
@@ -111,6 +122,7 @@ impl Signature {
             inputs: inputs.collect::<Result<_>>()?,
             outputs: Some(outputs.collect::<Result<_>>()?),
             weights: weights.into_iter().map(|weight| weight.name.clone()).collect(),
+            ..Self::default()
         })
     }
 }

@@ -1,10 +1,11 @@
 //! Reading JSON with errors that say where a value is, and what it should have been.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde_json::Value;
 
-use crate::value::{Error, ErrorKind, Result, ensure, error};
+use crate::value::{Error, ErrorKind, Result, ensure, error, list};
 
 pub(crate) fn parse(bytes: &[u8]) -> Result<Value> {
     let is_wide = bytes.starts_with(b"\xFF\xFE")
@@ -40,22 +41,37 @@ pub(crate) fn describe(value: &Value) -> String {
 #[derive(Clone, Copy)]
 pub(super) struct Node<'a> {
     pub value: &'a Value,
-    parent: Option<(&'a Node<'a>, Step)>,
+    parent: Option<(&'a Node<'a>, Step<'a>)>,
 }
 
 #[derive(Clone, Copy)]
-enum Step {
-    Key(&'static str),
+enum Step<'a> {
+    Key(&'a str),
     Index(usize),
 }
 
 impl<'a> Node<'a> {
     pub fn root(value: &'a Value) -> Result<Self> {
         let root = Self { value, parent: None };
-        if value.is_object() { Ok(root) } else { Err(root.expected("an object")) }
+        root.require_object().map(|()| root)
     }
 
-    pub fn key(&self, key: &'static str) -> Node<'_> {
+    pub fn require_object(&self) -> Result<()> {
+        if self.value.is_object() { Ok(()) } else { Err(self.expected("an object")) }
+    }
+
+    /// For an object in which a misspelt key would go unnoticed.
+    pub fn require_keys_among(&self, known: &[&str]) -> Result<()> {
+        let object = self.value.as_object().ok_or_else(|| self.expected("an object"))?;
+        match object.keys().find(|key| !known.contains(&key.as_str())) {
+            Some(key) => {
+                Err(error!(InvalidModel, "expected the keys {} at {self}, found {key:?}", list(known)))
+            }
+            None => Ok(()),
+        }
+    }
+
+    pub fn key<'k>(&'k self, key: &'k str) -> Node<'k> {
         Node { value: &self.value[key], parent: Some((self, Step::Key(key))) }
     }
 
@@ -70,6 +86,13 @@ impl<'a> Node<'a> {
     pub fn list<T>(&self, mut read: impl FnMut(Node<'_>) -> Result<T>) -> Result<Vec<T>> {
         let items = self.value.as_array().ok_or_else(|| self.expected("a list"))?;
         (0..items.len()).map(|index| read(self.at(index))).collect()
+    }
+
+    /// Those of an object. One that is missing has none.
+    pub fn entries<T>(&self, read: impl Fn(Node<'_>) -> Result<T>) -> Result<BTreeMap<String, T>> {
+        self.optional(Self::require_object)?;
+        let keys = self.value.as_object().into_iter().flat_map(|object| object.keys());
+        keys.map(|key| Ok((key.clone(), read(self.key(key))?))).collect()
     }
 
     pub fn text(&self) -> Result<&'a str> {
@@ -99,7 +122,7 @@ impl fmt::Display for Node<'_> {
             write!(f, "{parent}.")?;
         }
         match step {
-            Step::Key(key) => f.write_str(key),
+            Step::Key(key) => write!(f, "{}", key.escape_debug()),
             Step::Index(index) => write!(f, "{index}"),
         }
     }

@@ -2,8 +2,10 @@
 
 use serde_json::Value;
 
+use super::annotations::{self, InputRules};
 use super::json::Node;
-use crate::value::{DType, Dim, Result, limits};
+use super::provenance::Provenance;
+use crate::value::{DType, Dim, Result, TensorInfo, limits};
 
 #[derive(Debug, Default)]
 pub(crate) struct Metadata {
@@ -23,13 +25,20 @@ impl Metadata {
     pub fn new(document: Value) -> Result<Self> {
         let root = Node::root(&document)?;
         let model = root.key("Model");
-        if !model.value.is_null() && !model.value.is_object() {
-            return Err(model.expected("an object"));
-        }
+        model.optional(Node::require_object)?;
         let tensors = |key| model.key(key).optional(|list| list.list(read_declared));
         let inputs = tensors("Inputs")?;
         let outputs = tensors("Outputs")?;
         Ok(Self { document, inputs, outputs })
+    }
+
+    pub fn provenance(&self) -> Result<Option<Provenance>> {
+        Node::root(&self.document)?.key("Provenance").optional(Provenance::read)
+    }
+
+    /// Names the dimensions of a model's tensors, and returns the rules for its inputs.
+    pub fn annotate(&self, inputs: &mut [TensorInfo], outputs: &mut [TensorInfo]) -> Result<InputRules> {
+        annotations::apply(&Node::root(&self.document)?, inputs, outputs)
     }
 
     /// The value at a dotted path, in which a number picks an item of a list.
@@ -46,9 +55,7 @@ impl Metadata {
 }
 
 fn read_declared(tensor: Node) -> Result<Declared> {
-    if !tensor.value.is_object() {
-        return Err(tensor.expected("an object"));
-    }
+    tensor.require_object()?;
     let name =
         tensor.key("name").optional(|name| name.text().map(String::from))?.filter(|name| !name.is_empty());
     let dtype = tensor.key("dtype").optional(|dtype| {

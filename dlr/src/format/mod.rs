@@ -1,6 +1,7 @@
 //! From bytes to checked data. Nothing here opens a file or runs native code.
 #![forbid(unsafe_code)]
 
+pub(crate) mod annotations;
 pub(crate) mod blob;
 pub(crate) mod c_strings;
 pub(crate) mod device;
@@ -13,5 +14,7 @@ pub(crate) mod magic;
 pub(crate) mod manifest;
 pub(crate) mod metadata;
 pub(crate) mod params;
+pub(crate) mod provenance;
 mod reader;
 pub(crate) mod relay;
+pub(crate) mod rules;

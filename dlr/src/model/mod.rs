@@ -1,12 +1,18 @@
 //! A loaded model: the same calls on every runtime.
 #![forbid(unsafe_code)]
 
+mod admission;
 #[cfg(feature = "ndarray-0_17")]
 mod arrays;
 mod builder;
+mod forks;
+mod inputs;
 mod loaded;
+mod made_up;
 mod outputs;
 mod pipeline;
+mod running;
+mod size_search;
 mod state;
 
 pub use builder::ModelBuilder;

@@ -247,9 +247,9 @@ impl Pipeline {
 
 /// Which of the `count` outputs of `from` feeds which input of `to`.
 fn links(from: &Model, count: usize, to: &Model) -> Result<impl Iterator<Item = (usize, usize)>> {
-    let inputs = (0..to.input_info().len()).filter(|&input| !to.state().feeds(input));
+    let inputs = (0..to.input_info().len()).filter(|&input| !to.state.feeds(input));
     let expected = inputs.clone().count();
-    let is_state = |output| from.state().bindings().any(|binding| binding.output == output);
+    let is_state = |output| from.state.bindings().any(|binding| binding.output == output);
     let outputs = (0..count).filter(move |&output| count == expected || !is_state(output));
     let found = outputs.clone().count();
     ensure!(

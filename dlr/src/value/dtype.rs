@@ -1,6 +1,7 @@
 //! Element types.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use super::error::{Error, Result, error, list};
@@ -61,6 +62,16 @@ impl DType {
     /// The bytes that one element takes in a tensor.
     pub const fn size(self) -> usize {
         self.raw().size()
+    }
+
+    /// `None` unless it is an integer type.
+    pub(crate) fn integer_range(self) -> Option<RangeInclusive<i128>> {
+        let count = 1_i128 << (8 * self.size());
+        match self {
+            Self::I8 | Self::I16 | Self::I32 | Self::I64 => Some(-count / 2..=count / 2 - 1),
+            Self::U8 | Self::U16 | Self::U32 | Self::U64 => Some(0..=count - 1),
+            Self::Bool | Self::F16 | Self::BF16 | Self::F32 | Self::F64 => None,
+        }
     }
 
     pub(crate) fn from_raw(raw: RawType) -> Result<Self> {

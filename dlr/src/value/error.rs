@@ -42,6 +42,8 @@ pub enum ErrorKind {
     Cancelled,
     /// The run was stopped by its deadline.
     DeadlineExceeded,
+    /// The model does not take these inputs: an index is out of range, say, or a divisor is 0.
+    InvalidInput,
 }
 
 /// A failure. Its message is complete in itself, and includes that of its `source`.

@@ -46,12 +46,17 @@ pub struct TensorInfo {
     dtype: Option<DType>,
     dims: Option<Vec<Dim>>,
     shape: Option<Vec<usize>>,
+    dim_names: Vec<Option<String>>,
 }
 
 impl TensorInfo {
     pub(crate) fn new(name: String, dtype: Option<DType>, dims: Option<Vec<Dim>>) -> Self {
         let shape = dims.as_ref().and_then(|dims| dims.iter().map(|dim| dim.fixed()).collect());
-        Self { name, dtype, dims, shape }
+        Self { name, dtype, dims, shape, dim_names: Vec::new() }
+    }
+
+    pub(crate) fn name_dims(&mut self, names: Vec<Option<String>>) {
+        self.dim_names = names;
     }
 
     /// The name. An output that the model does not name is `output_N`, counting from 0.
@@ -72,6 +77,12 @@ impl TensorInfo {
     /// Each dimension, fixed or dynamic, if the rank is declared.
     pub fn dims(&self) -> Option<&[Dim]> {
         self.dims.as_deref()
+    }
+
+    /// What the metadata calls that dimension, such as `batch`. In a run, the dimensions of the inputs
+    /// that share a name must have one size.
+    pub fn dim_name(&self, axis: usize) -> Option<&str> {
+        self.dim_names.get(axis)?.as_deref()
     }
 
     /// The shape, if every dimension is fixed.
@@ -120,9 +131,13 @@ impl TensorInfo {
         })
     }
 
-    /// The shape as `[?, 16]`, or `[...]` if even the rank is unknown.
+    /// The shape as `[batch, ?, 16]`, or `[...]` if even the rank is unknown.
     fn shape_text(&self) -> String {
-        let dims = self.dims().map(|dims| dims.iter().map(Dim::to_string).collect::<Vec<_>>().join(", "));
+        let text = |(axis, dim): (usize, &Dim)| match self.dim_name(axis) {
+            Some(name) if *dim == Dim::Dynamic => name.escape_debug().to_string(),
+            _ => dim.to_string(),
+        };
+        let dims = self.dims().map(|dims| dims.iter().enumerate().map(text).collect::<Vec<_>>().join(", "));
         format!("[{}]", dims.as_deref().unwrap_or("..."))
     }
 }

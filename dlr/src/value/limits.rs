@@ -22,6 +22,10 @@ pub(crate) const FILES: u64 = 100_000;
 pub(crate) const ITEMS: u64 = 1 << 22;
 pub(crate) const NAME_BYTES: u64 = 1 << 16;
 pub(crate) const RANK: u64 = 32;
+pub(crate) const RULES: u64 = 1024;
+pub(crate) const RULE_BYTES: u64 = 1024;
+/// Brackets and minus signs inside each other.
+pub(crate) const RULE_DEPTH: u64 = 32;
 /// Calls in progress. A tail call, which is what a loop is, adds none.
 pub(crate) const CALL_DEPTH: u64 = 1 << 21;
 /// The registers of all the calls in progress.

@@ -1,0 +1,82 @@
+//! Where a model came from, as `inspect` shows it.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+/// Labels can fill pages. The JSON has all of a text.
+const MOST_SHOWN: usize = 100;
+
+#[derive(Serialize)]
+pub struct Provenance<'a> {
+    compiler: Option<&'a str>,
+    compiler_version: Option<&'a str>,
+    recipe: Option<&'a str>,
+    source_sha256: Option<&'a str>,
+    external_data_sha256: BTreeMap<&'a str, &'a str>,
+    opset: Option<i64>,
+    opsets: BTreeMap<&'a str, i64>,
+    producer: Option<&'a str>,
+    domain: Option<&'a str>,
+    model_version: Option<i64>,
+    doc_string: Option<&'a str>,
+    properties: BTreeMap<&'a str, &'a str>,
+}
+
+impl<'a> From<&'a dlr::Provenance> for Provenance<'a> {
+    fn from(record: &'a dlr::Provenance) -> Self {
+        Self {
+            compiler: record.compiler(),
+            compiler_version: record.compiler_version(),
+            recipe: record.recipe(),
+            source_sha256: record.source_sha256(),
+            external_data_sha256: record.external_data_sha256().collect(),
+            opset: record.opset(),
+            opsets: record.opsets().collect(),
+            producer: record.producer(),
+            domain: record.domain(),
+            model_version: record.model_version(),
+            doc_string: record.doc_string(),
+            properties: record.properties().collect(),
+        }
+    }
+}
+
+impl Provenance<'_> {
+    /// A label and a value for all that is recorded, but the properties.
+    pub fn rows(&self) -> Vec<[String; 2]> {
+        let compiler: Vec<_> = self.compiler.into_iter().chain(self.compiler_version).collect();
+        let mut opsets: Vec<_> = self.opset.iter().map(i64::to_string).collect();
+        let others = self.opsets.iter().filter(|(domain, _)| self.opset.is_none() || **domain != "ai.onnx");
+        opsets.extend(others.map(|(domain, version)| format!("{domain} {version}")));
+        let text = |text: Option<&str>| shortened(text.unwrap_or_default());
+
+        let mut rows = vec![
+            ("Compiler", shortened(&compiler.join(" "))),
+            ("Recipe", text(self.recipe)),
+            ("Source SHA-256", text(self.source_sha256)),
+        ];
+        let data = self.external_data_sha256.iter();
+        rows.extend(data.map(|(file, digest)| ("Data SHA-256", format!("{digest} {file}"))));
+        rows.extend([
+            ("Opset", opsets.join(", ")),
+            ("Producer", text(self.producer)),
+            ("Domain", text(self.domain)),
+            ("Model version", self.model_version.map(|version| version.to_string()).unwrap_or_default()),
+            ("Description", text(self.doc_string)),
+        ]);
+        let recorded = rows.into_iter().filter(|(_, value)| !value.is_empty());
+        recorded.map(|(label, value)| [label.into(), value]).collect()
+    }
+
+    pub fn property_rows(&self) -> Vec<[String; 2]> {
+        self.properties.iter().map(|(key, value)| [shortened(key), shortened(value)]).collect()
+    }
+}
+
+fn shortened(text: &str) -> String {
+    match text.char_indices().nth(MOST_SHOWN) {
+        Some((end, _)) => format!("{}... ({} bytes; --json has all)", &text[..end], text.len()),
+        None => text.into(),
+    }
+}

@@ -1,0 +1,62 @@
+//! The inputs of `bench` and `profile`: those that are given, and the rest made up.
+
+use anyhow::{Context, Result};
+use clap::Args;
+use dlr::{DType, Element, Model, Tensor, bf16, f16};
+use fastrand::Rng;
+
+use crate::inputs::InputFiles;
+
+#[derive(Args)]
+pub struct SampleInputs {
+    #[command(flatten)]
+    files: InputFiles,
+
+    /// The size of an open dimension, by its name or as INPUT.AXIS [default: the smallest that the model takes]
+    #[arg(long = "dim", value_name = "NAME=SIZE", value_parser = parse_size)]
+    sizes: Vec<(String, usize)>,
+}
+
+impl SampleInputs {
+    /// Sets every input, and returns the values by position.
+    pub fn set(&self, model: &mut Model) -> Result<Vec<Tensor>> {
+        let given = self.files.set_given(model)?;
+        let sizes: Vec<_> = self.sizes.iter().map(|(name, size)| (name.as_str(), *size)).collect();
+        model
+            .make_up_inputs(&sizes)
+            .context("cannot make up the inputs; choose them with --dim NAME=SIZE or -i NAME=FILE.npy")?;
+        let complete = |(position, tensor)| match tensor {
+            Some(tensor) => Ok(tensor),
+            None => {
+                randomise_floats(model, position)?;
+                let made_up = model.input(position)?;
+                Ok(Tensor::from_bytes(made_up.dtype(), made_up.shape(), made_up.as_bytes())?)
+            }
+        };
+        given.into_iter().enumerate().map(complete).collect()
+    }
+}
+
+/// A name may hold `=`, and a size cannot.
+fn parse_size(text: &str) -> Result<(String, usize), &'static str> {
+    let pair = text.rsplit_once('=').and_then(|(name, size)| Some((name.to_owned(), size.parse().ok()?)));
+    pair.ok_or("expected NAME=SIZE, such as batch=8")
+}
+
+/// Floats are in [0, 1], where logarithms and roots give no NaN. Integers are often indexes or counts,
+/// and stay as near zero as the model allows.
+fn randomise_floats(model: &mut Model, position: usize) -> dlr::Result<()> {
+    let mut random = Rng::with_seed(position as u64);
+    match model.input(position)?.dtype() {
+        DType::F16 => fill(model, position, || f16::from_f32(random.f32())),
+        DType::BF16 => fill(model, position, || bf16::from_f32(random.f32())),
+        DType::F32 => fill(model, position, || random.f32()),
+        DType::F64 => fill(model, position, || random.f64()),
+        _ => Ok(()),
+    }
+}
+
+fn fill<T: Element>(model: &mut Model, position: usize, next: impl FnMut() -> T) -> dlr::Result<()> {
+    let shape = model.input(position)?.shape().to_vec();
+    model.input_mut(position, &shape).map(|elements| elements.fill_with(next))
+}

@@ -1,0 +1,7 @@
+//! The metadata's rules for inputs: one line of arithmetic each, on dimensions and integer values.
+
+pub(crate) mod dimensions;
+mod expression;
+mod parser;
+pub(crate) mod rule;
+mod tokens;

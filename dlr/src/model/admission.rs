@@ -1,0 +1,132 @@
+//! Holding a run's inputs to the metadata's rules, before any runtime sees them.
+
+use std::fmt::Write;
+
+use crate::artifact::Signature;
+use crate::engine::Input;
+use crate::format::rules::dimensions::{Axis, Dimension};
+use crate::format::rules::rule::{Allowed, Rule, Verdict};
+use crate::value::{DType, Element, Error, ErrorKind, Result, TensorInfo, TensorView, error};
+
+/// A kernel that rejects its data begins its message so. Those of `dlr-compile` do.
+const GUARD_MARK: &str = "InvalidInput: ";
+
+/// All of `inputs` must be set, with the ranks that are declared.
+#[inline]
+pub(super) fn check(signature: &Signature, inputs: &[Input]) -> Result<()> {
+    let declared = &signature.inputs;
+    let size_of = |axis: Axis| inputs[axis.input].view().map_or(0, |tensor| tensor.shape()[axis.index]);
+    for dimension in &signature.input_rules.dimensions {
+        check_agreement(dimension, declared, &size_of)?;
+    }
+    for rule in &signature.input_rules.rules {
+        if let Some((input, allowed)) = check_sizes(rule, declared, &size_of)?
+            && let Some(tensor) = inputs[input].view()
+            && let Some((position, value)) = first_outside(tensor, &allowed)?
+        {
+            let index = unravel(position, tensor.shape());
+            let found = format!("{value} at {index:?} of input {:?}", declared[input].name());
+            return Err(violation(ErrorKind::InvalidInput, rule, Some(found), declared, &size_of));
+        }
+    }
+    Ok(())
+}
+
+#[inline]
+pub(super) fn check_agreement(
+    Dimension { name, axes }: &Dimension,
+    declared: &[TensorInfo],
+    size_of: &impl Fn(Axis) -> usize,
+) -> Result<()> {
+    let first = axes[0];
+    let Some(&other) = axes[1..].iter().find(|&&axis| size_of(axis) != size_of(first)) else { return Ok(()) };
+    let [first, other] = [first, other].map(|axis| describe(axis, declared, size_of));
+    Err(error!(ShapeMismatch, "expected one size for the dimension {name:?}, found {first} and {other}"))
+}
+
+/// For a rule on values, returns its input and what that may hold.
+#[inline]
+pub(super) fn check_sizes(
+    rule: &Rule,
+    declared: &[TensorInfo],
+    size_of: &impl Fn(Axis) -> usize,
+) -> Result<Option<(usize, Allowed)>> {
+    match rule.judge(size_of) {
+        Verdict::Met => Ok(None),
+        Verdict::Requires { input, allowed } => Ok(Some((input, allowed))),
+        Verdict::Broken => Err(violation(ErrorKind::ShapeMismatch, rule, None, declared, size_of)),
+        Verdict::Overflow => Err(violation(ErrorKind::LimitExceeded, rule, None, declared, size_of)
+            .within("the sizes are too large for arithmetic in 64 bits")),
+    }
+}
+
+/// The runtime and the kernel are of no use to someone whose input was rejected.
+#[cold]
+pub(super) fn blame_input_if_guarded(error: Error) -> Error {
+    match error.to_string().split_once(GUARD_MARK) {
+        Some((_, problem)) if error.kind() == ErrorKind::Execution => error!(InvalidInput, "{problem}"),
+        _ => error,
+    }
+}
+
+#[cold]
+fn violation(
+    kind: ErrorKind,
+    rule: &Rule,
+    element: Option<String>,
+    declared: &[TensorInfo],
+    size_of: &impl Fn(Axis) -> usize,
+) -> Error {
+    let size = |(name, axis): &(String, Axis)| format!("{name} = {}", describe(*axis, declared, size_of));
+    let found: Vec<_> = element.into_iter().chain(rule.axes.iter().map(size)).collect();
+    let found = if found.is_empty() { "that no input can meet it".into() } else { found.join(", ") };
+    let mut message = format!("expected {}, found {found}", rule.text);
+    if let Some(reason) = &rule.reason {
+        let _ = write!(message, ": {reason}");
+    }
+    Error::new(kind, message)
+}
+
+#[cold]
+fn describe(axis: Axis, declared: &[TensorInfo], size_of: &impl Fn(Axis) -> usize) -> String {
+    format!("{} (axis {} of input {:?})", size_of(axis), axis.index, declared[axis.input].name())
+}
+
+/// The position and the value of an element that is not allowed.
+fn first_outside(tensor: TensorView, allowed: &Allowed) -> Result<Option<(usize, i128)>> {
+    Ok(match tensor.dtype() {
+        DType::I8 => scan::<i8>(tensor.as_slice()?, allowed),
+        DType::I16 => scan::<i16>(tensor.as_slice()?, allowed),
+        DType::I32 => scan::<i32>(tensor.as_slice()?, allowed),
+        DType::U8 => scan::<u8>(tensor.as_slice()?, allowed),
+        DType::U16 => scan::<u16>(tensor.as_slice()?, allowed),
+        DType::U32 => scan::<u32>(tensor.as_slice()?, allowed),
+        DType::U64 => scan::<u64>(tensor.as_slice()?, allowed),
+        _ => scan::<i64>(tensor.as_slice()?, allowed),
+    })
+}
+
+fn scan<T: Element + Ord + Into<i128>>(elements: &[T], allowed: &Allowed) -> Option<(usize, i128)> {
+    // The extremes settle nearly every case, in a loop without branches.
+    let &first = elements.first()?;
+    let (least, greatest) =
+        elements.iter().fold((first, first), |(low, high), &it| (low.min(it), high.max(it)));
+    if allowed.covers(least.into(), greatest.into()) {
+        return None;
+    }
+    elements
+        .iter()
+        .map(|&element| element.into())
+        .enumerate()
+        .find(|&(_, value)| !allowed.covers(value, value))
+}
+
+/// The index of the element at that row-major position.
+fn unravel(mut position: usize, shape: &[usize]) -> Vec<usize> {
+    let mut index = vec![0; shape.len()];
+    for (place, &size) in index.iter_mut().zip(shape).rev() {
+        *place = position % size;
+        position /= size;
+    }
+    index
+}

@@ -1,0 +1,142 @@
+//! Setting and reading a model's inputs.
+
+use super::loaded::Model;
+use crate::value::{DType, Element, Error, ErrorKind, Key, Result, Selector, TensorView, byte_count, error};
+
+impl Model {
+    /// Copies `elements`, in row-major order, into an input.
+    ///
+    /// # Errors
+    /// If there is no such input, the dtype, the rank or a fixed dimension is not the declared one,
+    /// the shape does not hold exactly that many elements, or memory runs out.
+    pub fn set_input<T: Element>(&mut self, key: impl Key, shape: &[usize], elements: &[T]) -> Result<()> {
+        let index = self.find_input(key.selector())?;
+        let tensor = self.input_info()[index]
+            .check_form(T::DTYPE, shape)
+            .and_then(|()| TensorView::new(shape, elements))
+            .map_err(|error| self.about_input(index, error))?;
+        self.store(index, tensor)
+    }
+
+    /// Copies a tensor of any dtype, such as another model's output, into an input.
+    ///
+    /// # Errors
+    /// As for [`set_input`](Self::set_input).
+    pub fn set_input_tensor<'t>(&mut self, key: impl Key, tensor: impl Into<TensorView<'t>>) -> Result<()> {
+        let tensor = tensor.into();
+        let index = self.check_input(key.selector(), tensor)?;
+        self.store(index, tensor)
+    }
+
+    /// Copies several tensors into their inputs. If one of them is rejected, none is copied.
+    ///
+    /// # Errors
+    /// As for [`set_input`](Self::set_input). If memory runs out, the earlier ones have been set.
+    pub fn set_inputs<'t, K: Key, T: Into<TensorView<'t>>>(
+        &mut self,
+        inputs: impl IntoIterator<Item = (K, T), IntoIter: Clone>,
+    ) -> Result<()> {
+        let mut inputs = inputs.into_iter();
+        inputs
+            .clone()
+            .try_for_each(|(key, tensor)| self.check_input(key.selector(), tensor.into()).map(drop))?;
+        inputs.try_for_each(|(key, tensor)| self.set_input_tensor(key, tensor))
+    }
+
+    /// Unsets the inputs, so that a run cannot use a stale one. [State](Self::bind_state) stays, and
+    /// so do the buffers, until [`release_memory`](Self::release_memory).
+    pub fn clear_inputs(&mut self) {
+        let plain = self.inputs.iter_mut().enumerate().filter(|(index, _)| !self.state.feeds(*index));
+        plain.for_each(|(_, input)| input.clear());
+    }
+
+    /// An input's own buffer, to be filled in place. The input counts as set. It holds its previous
+    /// value if that had the same dtype and shape, and otherwise zeros.
+    ///
+    /// The buffer cannot be written while the model runs:
+    ///
+    /// ```compile_fail,E0499
+    /// # fn demo(mut model: dlr::Model) -> dlr::Result<()> {
+    /// let pixels = model.input_mut::<u8>(0, &[4])?;
+    /// model.run()?;
+    /// pixels[0] = 1;
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// As for [`set_input`](Self::set_input).
+    pub fn input_mut<T: Element>(&mut self, key: impl Key, shape: &[usize]) -> Result<&mut [T]> {
+        let index = self.find_input(key.selector())?;
+        let len = self.input_info()[index]
+            .check_form(T::DTYPE, shape)
+            .and_then(|()| byte_count(T::DTYPE, shape))
+            .map_err(|error| self.about_input(index, error))?;
+        if !self.inputs[index].view().is_some_and(|old| old.dtype() == T::DTYPE && old.shape() == shape) {
+            self.prepare(index, T::DTYPE, shape, len)?.fill(0);
+        }
+        T::from_bytes_mut(self.inputs[index].bytes_mut())
+            .ok_or_else(|| error!(Execution, "a kernel has overwritten input {index} with invalid values"))
+    }
+
+    /// An input's current value.
+    ///
+    /// # Errors
+    /// If there is no such input, or it has not been set.
+    pub fn input(&self, key: impl Key) -> Result<TensorView<'_>> {
+        let index = self.find_input(key.selector())?;
+        self.inputs[index]
+            .view()
+            .ok_or_else(|| error!(InputNotSet, "input {} has not been set", self.input_info()[index]))
+    }
+
+    #[inline]
+    fn find_input(&self, key: Selector) -> Result<usize> {
+        self.artifact.signature().find_input(key)
+    }
+
+    #[inline]
+    pub(super) fn check_input(&self, key: Selector, tensor: TensorView) -> Result<usize> {
+        let index = self.find_input(key)?;
+        self.input_info()[index].check(tensor).map_err(|error| self.about_input(index, error))?;
+        Ok(index)
+    }
+
+    pub(super) fn about_input(&self, index: usize, error: Error) -> Error {
+        error.within(format_args!("input {:?}", self.input_info()[index].name()))
+    }
+
+    #[inline]
+    pub(super) fn store(&mut self, index: usize, tensor: TensorView) -> Result<()> {
+        let bytes = tensor.as_bytes();
+        self.prepare(index, tensor.dtype(), tensor.shape(), bytes.len())?.copy_from_slice(bytes);
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn prepare(
+        &mut self,
+        index: usize,
+        dtype: DType,
+        shape: &[usize],
+        len: usize,
+    ) -> Result<&mut [u8]> {
+        if let Err(error) = self.inputs[index].prepare(dtype, shape, len, &self.budget) {
+            // What earlier runs left behind must not keep out an input that fits the limit.
+            let kept = self
+                .inputs
+                .iter()
+                .enumerate()
+                .filter(|(other, input)| *other != index && input.view().is_some());
+            let others: usize = kept.map(|(_, input)| input.capacity()).sum();
+            let fits = self.budget.limit().is_some_and(|limit| others.saturating_add(len) <= limit);
+            if error.kind() != ErrorKind::OutOfMemory || !fits {
+                return Err(self.about_input(index, error));
+            }
+            self.release_memory();
+            self.inputs[index]
+                .prepare(dtype, shape, len, &self.budget)
+                .map_err(|error| self.about_input(index, error))?;
+        }
+        Ok(self.inputs[index].bytes_mut())
+    }
+}

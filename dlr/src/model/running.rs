@@ -1,0 +1,218 @@
+//! Running a model, and carrying its state from run to run.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::admission;
+use super::loaded::Model;
+use super::outputs::Outputs;
+use super::state::{Binding, find_feeding_output};
+use crate::engine::{Profile, RunControl, RunOptions, Session};
+use crate::value::{
+    Error, ErrorKind, Key, Result, Tensor, TensorInfo, TensorView, bail, default_output_name, ensure,
+};
+
+impl Model {
+    /// Sets `inputs` and runs the model. Any other input keeps its value.
+    ///
+    /// ```
+    /// # std::env::set_current_dir(dlr_testkit::fixtures())?;
+    /// use dlr::{Model, TensorView};
+    ///
+    /// let mut model = Model::load("add")?;
+    /// let outputs = model.run_on([
+    ///     ("a", TensorView::new(&[2, 3], &[1.0_f32; 6])?),
+    ///     ("b", TensorView::new(&[2, 3], &[2.0_f32; 6])?),
+    /// ])?;
+    /// assert_eq!(outputs.slice::<f32>("sum")?, [3.0; 6]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    /// Those of [`set_inputs`](Self::set_inputs) and [`run`](Self::run).
+    pub fn run_on<'t, K: Key, T: Into<TensorView<'t>>>(
+        &mut self,
+        inputs: impl IntoIterator<Item = (K, T), IntoIter: Clone>,
+    ) -> Result<Outputs<'_>> {
+        self.set_inputs(inputs)?;
+        self.run()
+    }
+
+    /// Runs the model on its current inputs.
+    ///
+    /// # Errors
+    /// If an input has not been set, a kernel or the program fails, or memory runs out. Sizes that break
+    /// the model's [rules](crate::Artifact::input_rules) are a [`ShapeMismatch`](ErrorKind::ShapeMismatch).
+    /// Values that do, and data that a kernel rejects, are [`InvalidInput`](ErrorKind::InvalidInput).
+    pub fn run(&mut self) -> Result<Outputs<'_>> {
+        self.execute(RunControl::default())?;
+        self.last_outputs()
+    }
+
+    /// Runs the model until it is done, cancelled or out of time.
+    ///
+    /// # Errors
+    /// Those of [`run`](Self::run), [`Cancelled`](ErrorKind::Cancelled) and
+    /// [`DeadlineExceeded`](ErrorKind::DeadlineExceeded). Only the built-in runtime can stop a run,
+    /// so the others refuse such options.
+    pub fn run_with(&mut self, options: &RunOptions) -> Result<Outputs<'_>> {
+        self.execute(RunControl { interrupt: options.start(), calls: None })?;
+        self.last_outputs()
+    }
+
+    /// Runs the model and times each kernel. The results are in [`last_outputs`](Self::last_outputs).
+    ///
+    /// # Errors
+    /// Those of [`run`](Self::run). Only the built-in runtime can profile.
+    pub fn profile(&mut self) -> Result<Profile> {
+        let mut calls = Vec::new();
+        let start = Instant::now();
+        self.execute(RunControl { interrupt: None, calls: Some(&mut calls) })?;
+        Ok(Profile { total: start.elapsed(), calls })
+    }
+
+    /// The results of the last run. Setting an input does not change them, though it releases them
+    /// if it could not otherwise fit the memory limit.
+    ///
+    /// # Errors
+    /// If the model has not run, its last run failed, or its memory has been released since.
+    pub fn last_outputs(&self) -> Result<Outputs<'_>> {
+        let Some(count) = self.output_count else {
+            bail!(
+                NotRun,
+                "there are no outputs: the model has not run, or its last run failed or was released"
+            );
+        };
+        Ok(Outputs::new(&*self.session, &self.output_info().unwrap_or(&self.undeclared_outputs)[..count]))
+    }
+
+    /// Makes `output` of each run the `input` of the next, starting from `initial`, as a streaming
+    /// model's state needs. A run that fails leaves all the state as it was.
+    ///
+    /// The input can still be read and set, to save a stream and resume it. Binding it again replaces
+    /// its binding.
+    ///
+    /// ```
+    /// # std::env::set_current_dir(dlr_testkit::fixtures())?;
+    /// use dlr::{DType, Model, Tensor};
+    ///
+    /// let mut total = Model::load("add")?;
+    /// total.bind_state("sum", "b", &Tensor::zeros(DType::F32, &[2, 3])?)?;
+    /// total.set_input("a", &[2, 3], &[1.0_f32; 6])?;
+    /// total.run()?;
+    /// assert_eq!(total.run()?.slice::<f32>("sum")?, [2.0; 6]);
+    /// total.reset_state()?;
+    /// assert_eq!(total.run()?.slice::<f32>("sum")?, [1.0; 6]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If there is no such output or input, their declarations disagree, or the input does not take
+    /// `initial`. What is not declared is checked in each run.
+    pub fn bind_state<'t>(
+        &mut self,
+        output: impl Key,
+        input: impl Key,
+        initial: impl Into<TensorView<'t>>,
+    ) -> Result<()> {
+        let initial = initial.into();
+        let input = self.check_input(input.selector(), initial)?;
+        let output = find_feeding_output(output.selector(), self.output_info(), &self.input_info()[input])?;
+        self.bind(Binding { output, input, initial: Arc::new(Tensor::try_copy(initial)?) })
+    }
+
+    /// Sets all the [state](Self::bind_state) back to its initial values, for a new stream.
+    ///
+    /// # Errors
+    /// If memory runs out. The state is then unchanged.
+    pub fn reset_state(&mut self) -> Result<()> {
+        self.stage_initial_state()?;
+        self.advance_state();
+        Ok(())
+    }
+
+    #[inline]
+    fn execute(&mut self, control: RunControl) -> Result<()> {
+        self.compute(control)?;
+        self.advance_state();
+        Ok(())
+    }
+
+    /// A run, with its new state staged.
+    pub(super) fn compute(&mut self, mut control: RunControl) -> Result<()> {
+        self.output_count = None;
+        let mut count = self.run_session(control.reborrow())?;
+        if let Err(error) = self.stage_state(count) {
+            self.make_room(error)?;
+            control.calls.iter_mut().for_each(|calls| calls.clear());
+            count = self.run_session(control)?;
+            self.stage_state(count)?;
+        }
+        self.output_count = Some(count);
+        Ok(())
+    }
+
+    /// Returns the number of outputs.
+    #[inline]
+    fn run_session(&mut self, control: RunControl) -> Result<usize> {
+        (0..self.inputs.len()).try_for_each(|index| self.input(index).map(drop))?;
+        admission::check(self.artifact.signature(), &self.inputs)?;
+        let found = self.session.run(&self.inputs, control).map_err(admission::blame_input_if_guarded)?;
+        match &self.artifact.signature().outputs {
+            Some(declared) => {
+                let expected = declared.len();
+                ensure!(
+                    found == expected,
+                    InvalidModel,
+                    "the metadata lists {expected} outputs, but the model returned {found}"
+                );
+            }
+            None => {
+                let more = self.undeclared_outputs.len()..found;
+                self.undeclared_outputs
+                    .extend(more.map(|index| TensorInfo::new(default_output_name(index), None, None)));
+            }
+        }
+        Ok(found)
+    }
+
+    #[inline]
+    fn stage_state(&mut self, output_count: usize) -> Result<()> {
+        let signature = self.artifact.signature();
+        let names = signature.outputs.as_deref().unwrap_or(&self.undeclared_outputs);
+        let mut stage = |session: &dyn Session| {
+            self.state.stage(
+                Some(Outputs::new(session, &names[..output_count])),
+                &signature.inputs,
+                &self.budget,
+            )
+        };
+        stage(&*self.session).or_else(|_| {
+            self.session.release_reserve();
+            stage(&*self.session)
+        })
+    }
+
+    pub(super) fn stage_initial_state(&mut self) -> Result<()> {
+        let stage = |it: &mut Self| it.state.stage(None, &it.artifact.signature().inputs, &it.budget);
+        stage(self).or_else(|error| self.make_room(error).and_then(|()| stage(self)))
+    }
+
+    /// What earlier runs left behind must not keep out state that fits the limit.
+    #[cold]
+    fn make_room(&mut self, error: Error) -> Result<()> {
+        (error.kind() == ErrorKind::OutOfMemory).then(|| self.release_memory()).ok_or(error)
+    }
+
+    /// Only after new state has been staged.
+    #[inline]
+    pub(super) fn advance_state(&mut self) {
+        self.state.commit(&mut self.inputs);
+    }
+
+    pub(super) fn bind(&mut self, binding: Binding) -> Result<()> {
+        self.store(binding.input, binding.initial.view())?;
+        self.state.bind(binding);
+        Ok(())
+    }
+}
