@@ -75,6 +75,8 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
 def _broadcast(a: Size, b: Size) -> Size:
     if a == b or 1 in (a, b):
         return b if a == 1 else a
+    if sizes.equal(a, b) == 1:
+        return b if isinstance(b, int) else a
     problem = "cannot broadcast a dimension of {} with one of {}"
     for whole, cut in ((a, b), (b, a)):
         # A table of positions, cut to the length of a sequence. It is 1 only if that is.
@@ -90,13 +92,18 @@ def _broadcast(a: Size, b: Size) -> Size:
 
 def _narrow(condition: Size) -> None:
     """Inside a branch, what is required of an outer symbol does not hold elsewhere."""
-    match symbols_in(condition):
-        case [symbol] if symbol.source.scope is current_block():
-            _narrow_symbol(symbol, condition)
+    margins = [*sizes.arguments_of("is_natural", condition)]
+    for difference in sizes.arguments_of("is_zero", condition):
+        margins += [difference, -difference]
+    if sizes.newest_symbol(condition).source.scope is current_block():
+        for margin in margins:
+            sizes.assume_natural(margin)
+        if len(symbols := symbols_in(condition)) == 1:
+            _narrow_symbol(symbols[0], condition, margins)
 
 
-def _narrow_symbol(symbol: Symbol, condition: Size) -> None:
-    for margin in sizes.arguments_of("is_natural", condition):
+def _narrow_symbol(symbol: Symbol, condition: Size, margins: Sequence[Size]) -> None:
+    for margin in margins:
         at_zero = sizes.evaluate(margin, {symbol: 0})
         if as_atom(margin - at_zero) is symbol:
             symbol.low = max(symbol.low, -at_zero)

@@ -57,7 +57,10 @@ def true_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
     for value in inputs:
         kind = value.type.tensor_type
         if not kind.HasField("shape"):
-            raise CompileError(f"expected input {value.name!r} to be a tensor of known rank")
+            raise CompileError(
+                f"expected input {value.name!r} to be a tensor of known rank; declare its shape in "
+                "the model, with a name for each open dimension"
+            )
         _require_known_type(f"input {value.name!r}", dtype_name(kind.elem_type))
     return inputs
 

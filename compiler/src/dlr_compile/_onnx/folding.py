@@ -21,11 +21,15 @@ def is_worth_folding(inputs: Sequence[Item], outputs: Sequence[Item]) -> bool:
     return bool(computed) and fixed <= max(LARGEST_FOLDED, 4 * given)
 
 
-def can_fold(node: onnx.NodeProto, inputs: Sequence[Item]) -> bool:
+def is_plain(node: onnx.NodeProto) -> bool:
+    """Whether its results follow from its inputs and attributes alone."""
     is_random = node.op_type in _RANDOM or node.op_type.startswith("Random")
-    has_graph = any(attribute.HasField("g") for attribute in node.attribute)
+    return not is_random and not any(attribute.HasField("g") for attribute in node.attribute)
+
+
+def can_fold(node: onnx.NodeProto, inputs: Sequence[Item]) -> bool:
     are_constant = all(it is None or (isinstance(it, Tensor) and it.is_constant) for it in inputs)
-    return are_constant and not is_random and not has_graph
+    return are_constant and is_plain(node)
 
 
 def fold(

@@ -6,28 +6,27 @@ import logging
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import onnx
-from onnx import defs, helper
+from onnx import defs
 
-from dlr_compile._dtypes import numpy_dtype
 from dlr_compile._ir.graph import InvalidError, UnsupportedError, current_block, on_behalf_of
 from dlr_compile._ir.symbols import measured
 from dlr_compile._ir.tensor import Tensor
 from dlr_compile._onnx import folding
 from dlr_compile._onnx.attributes import attribute_value, read_tensor, with_arguments
-from dlr_compile._onnx.refusals import Refusal, reason_for
+from dlr_compile._onnx.order import names_read, needed_in_order
+from dlr_compile._onnx.refusals import Refusal, reason_for, without_converter
+from dlr_compile._onnx.repeats import Repeats
+from dlr_compile._onnx.schemas import body_of, has_body, schema_of
 from dlr_compile._operators.call import Call, Item, Subgraph, dtype_name
 from dlr_compile._operators.table import NEWEST_OPSETS, converters
 
 _LOG = logging.getLogger("dlr_compile")
 _DEEPEST_CALL = 64
 _LONGEST_NAME = 120
-# onnx's stubs leave out what a schema knows of its function.
-Schema = Any
 
 
 class _RefusedBeforeError(Exception):
@@ -53,14 +52,6 @@ def _domain(name: str) -> str:
     return "" if name == "ai.onnx" else name
 
 
-@cache
-def _schema(operator: str, opset: int, domain: str) -> defs.OpSchema | None:
-    try:
-        return defs.get_schema(operator, opset, domain)
-    except defs.SchemaError:
-        return None
-
-
 def _name_of(node: onnx.NodeProto) -> str:
     if node.name or not node.output:
         return f"node {node.name[:_LONGEST_NAME]!r}"
@@ -77,6 +68,7 @@ class NodeConverter:
         self._functions = {(it.domain, it.name, it.overload): it for it in model.functions}
         # The outputs of refused nodes, and all that follows from them.
         self._doubtful: set[str] = set()
+        self._repeats = Repeats()
 
     def graph(self, graph: onnx.GraphProto, scope: Scope) -> list[Item]:
         """`scope` has the graph's inputs, and gains all its values."""
@@ -89,7 +81,7 @@ class NodeConverter:
         self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str], scope: Scope
     ) -> list[Item]:
         refused_before = len(self.refusals)
-        for node in _needed_in_order(nodes, outputs):
+        for node in needed_in_order(nodes, outputs):
             bound = with_arguments(node, scope.arguments)
             if scope.is_hidden:
                 self._assign(bound, self._node(bound, scope), scope)
@@ -100,7 +92,7 @@ class NodeConverter:
         return [scope.values.get(name) for name in outputs]
 
     def _visible_node(self, node: onnx.NodeProto, scope: Scope) -> None:
-        is_doubtful = not self._doubtful.isdisjoint(_names_read(node))
+        is_doubtful = not self._doubtful.isdisjoint(names_read(node))
         try:
             with on_behalf_of(f"{_name_of(node)} ({node.op_type[:_LONGEST_NAME]})"):
                 self._assign(node, self._node(node, scope), scope)
@@ -152,7 +144,12 @@ class NodeConverter:
         inputs = [scope.values[name] if name else None for name in node.input]
         if local := self._functions.get((node.domain, node.op_type, node.overload)):
             return self._function(local, node, inputs, scope, local.attribute_proto)
-        schema = _schema(node.op_type, opset, domain)
+        schema = schema_of(node.op_type, opset, domain)
+        return self._repeats.once(node, inputs, lambda: self._computed(node, schema, inputs, scope))
+
+    def _computed(
+        self, node: onnx.NodeProto, schema: defs.OpSchema | None, inputs: list[Item], scope: Scope
+    ) -> Sequence[Item]:
         built_before = len(current_block().nodes)
         try:
             results = self._operator(node, schema, inputs, scope)
@@ -178,12 +175,8 @@ class NodeConverter:
         domain = _domain(node.domain)
         opset = scope.opsets.get(domain, 0)
         converter = self._converters.get((domain, node.op_type))
-        if converter is None and not (schema and _has_body(schema)):
-            kind = "this operator" if schema else "operators that ONNX does not define"
-            raise UnsupportedError(
-                f"dlr cannot compile {kind}; export the model with other operators in its place, "
-                "or cut it there with onnx.utils.extract_model and do that step in the app"
-            )
+        if converter is None and not (schema and has_body(schema)):
+            raise UnsupportedError(without_converter(node.op_type, is_standard=bool(schema)))
         if self._doubtful & {
             name for name, it in zip(node.input, inputs, strict=True) if it is None
         }:
@@ -194,7 +187,7 @@ class NodeConverter:
             assert schema is not None
             hidden = replace(scope, is_hidden=True)
             return self._function(
-                _body_of(schema, opset, node, inputs), node, inputs, hidden, defaults
+                body_of(schema, opset, node, inputs), node, inputs, hidden, defaults
             )
         version = schema.since_version if schema else opset
         if version > NEWEST_OPSETS.get(domain, version):
@@ -247,67 +240,3 @@ class NodeConverter:
         opsets = {**scope.opsets, **opsets_of(function.opset_import)}
         inner = Scope(values, opsets, arguments, scope.is_hidden, scope.depth + 1)
         return self._body(function.node, function.output[: len(node.output)], inner)
-
-
-def _has_body(schema: Schema) -> bool:
-    return bool(schema.has_function or schema.has_context_dependent_function)
-
-
-def _body_of(
-    schema: Schema, opset: int, node: onnx.NodeProto, inputs: Sequence[Item]
-) -> onnx.FunctionProto:
-    def type_of(item: Item) -> onnx.TypeProto:
-        if item is None:
-            return onnx.TypeProto()
-        tensor = item[0] if isinstance(item, list) else item
-        shape = [size if isinstance(size, int) else None for size in tensor.shape]
-        kind = helper.make_tensor_type_proto(
-            helper.np_dtype_to_tensor_dtype(numpy_dtype(tensor.dtype)), shape
-        )
-        return helper.make_sequence_type_proto(kind) if isinstance(item, list) else kind
-
-    def nearest(versions: Sequence[int]) -> int:
-        return max((version for version in versions if version <= opset), default=min(versions))
-
-    if schema.has_function:
-        body = schema.get_function_with_opset_version(nearest(schema.function_opset_versions))
-    else:
-        version = nearest(schema.context_dependent_function_opset_versions)
-        types = [type_of(item).SerializeToString() for item in inputs]
-        body = schema.get_context_dependent_function_with_opset_version(
-            version, node.SerializeToString(), types
-        )
-    function: onnx.FunctionProto = onnx.FunctionProto.FromString(body)
-    if not function.node:
-        raise UnsupportedError("ONNX defines no way to compute it with these inputs and attributes")
-    return function
-
-
-def _names_read(node: onnx.NodeProto) -> set[str]:
-    names = set(node.input)
-    for graph in (attribute.g for attribute in node.attribute if attribute.HasField("g")):
-        names.update(*map(_names_read, graph.node), (output.name for output in graph.output))
-    return names - {""}
-
-
-def _needed_in_order(
-    nodes: Sequence[onnx.NodeProto], outputs: Sequence[str]
-) -> list[onnx.NodeProto]:
-    """Those that the outputs depend on, in the file's order unless that has a reader come first."""
-    producers = {name: number for number, node in enumerate(nodes) for name in node.output if name}
-    needs = {}
-    pending = [producers[name] for name in outputs if name in producers]
-    while pending:
-        if (number := pending.pop()) not in needs:
-            needs[number] = sorted(
-                {producers[it] for it in _names_read(nodes[number]) if it in producers}
-            )
-            pending += needs[number]
-    order: dict[int, None] = {}
-    pending = sorted(needs, reverse=True)
-    while pending:
-        if earlier := [number for number in needs.pop(pending[-1], ()) if number in needs]:
-            pending += reversed(earlier)
-        else:
-            order[pending.pop()] = None
-    return [nodes[number] for number in order]

@@ -8,6 +8,19 @@ from dlr_compile._sizes.polynomial import NotFixedError, symbols_in
 
 # Nodes that are refused for one reason are named up to this number, and then counted.
 _MOST_NAMED = 20
+_CUT = "cut the model there with onnx.utils.extract_model and do that step in the app"
+_WAYS_OUT = {
+    "ZipMap": "dlr has no maps; export the model without it (skl2onnx: options={'zipmap': False})",
+    **dict.fromkeys(("CastMap", "DictVectorizer"), f"dlr has no maps; {_CUT}"),
+    **dict.fromkeys(
+        ("CategoryMapper", "RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit"),
+        f"dlr has no tensors of strings; {_CUT}",
+    ),
+    **dict.fromkeys(
+        ("BeamSearch", "GreedySearch", "Sampling", "WhisperBeamSearch"),
+        "dlr does not search for tokens; compile the decoder alone, and call it from the app",
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -35,6 +48,12 @@ class RefusedError(CompileError):
                 f"    {reason}",
             ]
         super().__init__("\n".join(lines))
+
+
+def without_converter(operator: str, is_standard: bool) -> str:
+    kind = "this operator" if is_standard else "this operator, which ONNX does not define"
+    usual = f"dlr cannot compile {kind}; export the model with others in its place, or {_CUT}"
+    return _WAYS_OUT.get(operator, usual)
 
 
 def reason_for(error: Exception, open_dimensions: list[str]) -> str:

@@ -10,8 +10,10 @@ from dlr_compile._ir.symbols import FARTHEST, read_shape
 from dlr_compile._ir.tensor import Tensor, constant, of_sizes
 from dlr_compile._operators.call import Call, Item, operator
 from dlr_compile._sizes import functions as sizes
-from dlr_compile._sizes.polynomial import Size, product
+from dlr_compile._sizes.polynomial import Expression, Size, product, symbols_in
 
+# Some exporters write this for a slice that goes to the end.
+_FAR_END = 10**9
 _CONSTANT_TYPES = {"float": "float32", "int": "int64", "string": None}
 
 
@@ -57,12 +59,14 @@ def reshape(call: Call) -> Tensor:
     x = call.input()
     asked = call.sizes("shape", 1) or []
     keeps_zeros = call.attribute("allowzero")
+    for size in filter(_follows_from_shapes, asked):
+        require_at_least(size, 0, "each size that is computed from shapes")
     shape = [
         size if keeps_zeros else _copied_if_zero(x, axis, size) for axis, size in enumerate(asked)
     ]
     for size in shape:
         require_at_least(size, -1, "each size of the shape")
-    is_inferred = [sizes.equal(size, -1) for size in shape]
+    is_inferred = [0 if _follows_from_shapes(size) else sizes.equal(size, -1) for size in shape]
     count = sum(is_inferred)
     require(sizes.at_least(1, count), "expected at most one size of -1, found {}", count)
     rest = product(
@@ -80,11 +84,17 @@ def reshape(call: Call) -> Tensor:
     )
 
 
+def _follows_from_shapes(size: Size) -> bool:
+    """Such a size is -1 only by accident, unless the model chooses between it and another."""
+    is_computed = isinstance(size, Expression) and not sizes.arguments_of("select", size)
+    return is_computed and all(symbol.low >= 0 for symbol in symbols_in(size))
+
+
 def _copied_if_zero(x: Tensor, axis: int, size: Size) -> Size:
     if axis >= x.rank:
         require(1 - sizes.equal(size, 0), f"a size of 0 copies axis {axis}, which the input lacks")
         return size
-    if isinstance(size, int) or sizes.at_least(size, 0) != 1:
+    if isinstance(size, int) or not _follows_from_shapes(size):
         return sizes.select(sizes.equal(size, 0), x.shape[axis], size)
     # It is another tensor's dimension, and 0 was not meant to have a meaning of its own.
     if size != x.shape[axis]:
@@ -159,7 +169,7 @@ def split_into(x: Tensor, axis: int, lengths: list[Size]) -> list[Tensor]:
     return parts
 
 
-@operator("Slice")
+@operator("Slice", "DynamicSlice")
 def slice_of(call: Call) -> Tensor:
     x = call.input()
     starts = call.sizes("starts", 1) or []
@@ -184,6 +194,10 @@ def _slice_axis(x: Tensor, axis: int, start: Size, end: Size, step: Size) -> Ten
     def position(index: Size, lowest: Size) -> Size:
         if isinstance(index, int) and abs(index) >= FARTHEST:
             return last if index > 0 else sizes.minimum(lowest, last)
+        if isinstance(index, int) and index >= _FAR_END and isinstance(length, Expression):
+            problem = f"expected axis {axis} to be at most {index}, found {{}}"
+            require(sizes.at_least(index, length), problem, length)
+            return last
         from_start = sizes.select(sizes.at_least(index, 0), index, index + length)
         return sizes.minimum(sizes.maximum(from_start, lowest), last)
 

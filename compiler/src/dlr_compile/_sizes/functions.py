@@ -22,12 +22,15 @@ from dlr_compile._sizes.polynomial import (
     exact_quotient,
     from_terms,
     of_atom,
+    product,
     symbols_in,
     terms_of,
 )
 
 # What an open dimension is taken to be where a choice affects only speed.
 TYPICAL_SIZE = 64
+# Multiplying out a product of sums takes time that doubles with each factor.
+_HIGHEST_SHIFTED = 4
 
 MEANINGS: dict[str, Callable[..., int]] = {
     "floor_divide": lambda a, b: a // b if b else 0,
@@ -93,12 +96,18 @@ class Applied(Atom):
                 # Each is 1 or the result.
                 return max((low for low in lows if low > 1), default=min(lows)), max(highs)
             case "floor_divide" if lows[1] > 0:
-                ends = [a // b for a in (lows[0], highs[0]) for b in (lows[1], highs[1])]
+                ends = [_quotient(a, b) for a in (lows[0], highs[0]) for b in (lows[1], highs[1])]
                 return min(ends), max(ends)
             case "floor_divide":
                 largest = max(-lows[0], highs[0])
                 return (0 if min(lows) >= 0 else -largest), largest
         return 0, 1
+
+
+def _quotient(a: float, b: float) -> float:
+    if math.isinf(a):
+        return a
+    return -(a < 0) if math.isinf(b) else a // b
 
 
 def _key(size: Size) -> str:
@@ -121,8 +130,42 @@ def arguments_of(function: str, size: Size) -> tuple[Size, ...]:
     return atom.arguments if isinstance(atom, Applied) and atom.function == function else ()
 
 
+def newest_symbol(size: Size) -> Symbol:
+    return max(symbols_in(size), key=lambda symbol: symbol.key)
+
+
+def assume_natural(size: Size) -> None:
+    """From now on. A run must check it as soon as the newest of its symbols is known."""
+    constant = terms_of(size).get((), 0)
+    floors = newest_symbol(size).floors
+    floors[size - constant] = max(-constant, floors.get(size - constant, -constant))
+
+
+def _is_assumed_natural(size: Size) -> bool:
+    constant = terms_of(size).get((), 0)
+    floors = newest_symbol(size).floors
+    return bool(floors) and floors.get(size - constant, -constant - 1) >= -constant
+
+
+def _grows_from_natural(size: Size) -> bool:
+    """Whether no term is negative once each atom is counted from its least value."""
+    terms = terms_of(size)
+    degree = max(map(len, terms))
+    lows = {atom: atom.bounds()[0] for monomial in terms for atom in monomial}
+    if not 1 < degree <= _HIGHEST_SHIFTED or -math.inf in lows.values():
+        return False
+    shifted = sum(
+        product(of_atom(atom) + int(lows[atom]) for atom in monomial) * n
+        for monomial, n in terms.items()
+    )
+    return all(n > 0 for n in terms_of(shifted).values())
+
+
 def is_provably_natural(size: Size, depth: int = 3) -> bool:
-    if bounds(size)[0] >= 0:
+    low, high = bounds(size)
+    if low >= 0 or high < 0:
+        return low >= 0
+    if _is_assumed_natural(size) or _grows_from_natural(size):
         return True
     for monomial, n in terms_of(size).items() if depth else ():
         if len(monomial) != 1 or not isinstance(atom := monomial[0], Applied):
@@ -189,7 +232,7 @@ def at_least(a: Size, b: Size) -> Size:
 
 
 def equal(a: Size, b: Size) -> Size:
-    if a == b:
+    if a == b or (is_provably_natural(a - b) and is_provably_natural(b - a)):
         return 1
     if is_provably_natural(a - b - 1) or is_provably_natural(b - a - 1):
         return 0

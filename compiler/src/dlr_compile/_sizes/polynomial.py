@@ -10,6 +10,8 @@ from functools import cached_property
 from typing import NoReturn
 
 _SERIALS = itertools.count()
+# A bound past this is taken to be infinite, so that products of bounds stay short.
+_BOUNDLESS = 2**200
 Bounds = tuple[float, float]
 
 
@@ -53,6 +55,8 @@ class Symbol(Atom):
     index: int
     low: int
     high: int
+    # The least values of the required sums, without their constants, in which it is the newest.
+    floors: dict[Size, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.key = f"{self.source.serial:09}.{self.index:04}"
@@ -200,10 +204,17 @@ def bounds(size: Size) -> Bounds:
     for monomial, coefficient in terms_of(size).items():
         ends: list[float] = [coefficient]
         for atom in monomial:
-            ends = [a * b if a and b else 0 for a in (min(ends), max(ends)) for b in atom.bounds()]
-        low += min(ends)
-        high += max(ends)
-    return (-math.inf if math.isnan(low) else low), (math.inf if math.isnan(high) else high)
+            ends = [a * b if a and b else 0 for a in _widened(ends) for b in atom.bounds()]
+        least, most = _widened(ends)
+        low += least
+        high += most
+    return low, high
+
+
+def _widened(ends: list[float]) -> Bounds:
+    low = -math.inf if min(ends) < -_BOUNDLESS else min(*ends, _BOUNDLESS)
+    high = math.inf if max(ends) > _BOUNDLESS else max(*ends, -_BOUNDLESS)
+    return low, high
 
 
 def symbols_in(*sizes: Size) -> list[Symbol]:
