@@ -1,4 +1,4 @@
-"""Heapsort of positions: n log n whatever the values, in no memory beyond the positions."""
+"""Heapsort of positions, which is n log n whatever the values, and the search of sorted ones."""
 
 from collections.abc import Callable
 
@@ -51,3 +51,15 @@ def sort_heap(code: Function, heap: Elements, order: Precedes) -> None:
         heap[0] = heap[end]
         heap[end] = last
         sift_down(code, heap, 0, end, order)
+
+
+def first_where(code: Function, count: Index, holds: Callable[[Scalar], Scalar]) -> Scalar:
+    """By bisection, for a condition that stays true once it is. `count` if it never is."""
+    low = code.variable(0)
+    high = code.variable(count)
+    with code.while_true(lambda: low.get() < high.get()):
+        middle = (low.get() + high.get()) >> 1
+        is_met = holds(middle)
+        high.set(is_met.choose(middle, high.get()))
+        low.set(is_met.choose(low.get(), middle + 1))
+    return low.get()

@@ -1,11 +1,11 @@
-"""Tensors of positions, and what lies at them."""
+"""Tensors of positions."""
 
 from collections.abc import Sequence
 from typing import TypeVar
 
 import numpy as np
 
-from dlr_compile._codegen.elements import Elements, Indices, checked_index
+from dlr_compile._codegen.elements import Elements, Indices
 from dlr_compile._codegen.function import Function
 from dlr_compile._codegen.scalar import Scalar
 from dlr_compile._ir.compute import compute, script
@@ -32,14 +32,16 @@ def arange(count: Size) -> Tensor:
     return compute("range", [count], "int64", [], lambda _, at: at[0])
 
 
-def take(x: Tensor, indices: Tensor, axis: int, noun: str = "an index") -> Tensor:
-    stop = axis + indices.rank
+def within(indices: Tensor, length: Size, noun: str) -> Tensor:
+    """`indices`, checked, for an operator in which a negative one has no meaning."""
 
-    def body(code: Function, at: Indices, x: Elements, indices: Elements) -> Scalar:
-        position = checked_index(code, indices[at[axis:stop]], x.shape[axis], noun)
-        return x[[*at[:axis], position, *at[stop:]]]
+    def body(code: Function, at: Indices, indices: Elements) -> Scalar:
+        index = indices[at].cast("int64")
+        problem = f"expected {noun} from 0 to {{}}, found {{}}"
+        code.check(index.is_below(length), problem, length - 1, index)
+        return index
 
-    return compute("take", replaced(x.shape, axis, *indices.shape), x.dtype, [x, indices], body)
+    return compute("within", indices.shape, "int64", [indices], body, reads_once=True)
 
 
 def nonzero(x: Tensor) -> Tensor:

@@ -109,5 +109,5 @@ def local_response_normalisation(call: Call) -> Tensor:
         return total.get()
 
     squares = compute("neighbouring_squares", x.shape, x.dtype, [x], body, taps + 1)
-    base = squares * (call.attribute("alpha") / taps) + call.attribute("bias")
+    base: Tensor = squares * (call.attribute("alpha") / taps) + call.attribute("bias")
     return (x * base.apply("power", -call.attribute("beta"))).cast(call.input().dtype)

@@ -1,6 +1,6 @@
 """Operators that read or write at indexes from data. Updates of one element apply in order."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from dlr_compile._codegen.elements import Elements, Indices, checked_index
 from dlr_compile._codegen.function import Function
 from dlr_compile._codegen.scalar import Scalar
+from dlr_compile._dtypes import FLOATS
 from dlr_compile._ir.compute import compute, update
 from dlr_compile._ir.functions import FUNCTIONS
 from dlr_compile._ir.graph import InvalidError
@@ -19,7 +20,7 @@ from dlr_compile._operators.call import Call, operator
 from dlr_compile._sizes import functions as sizes
 from dlr_compile._sizes.polynomial import Size, product
 
-_REDUCTIONS = {"add": "add", "mul": "multiply", "max": "maximum", "min": "minimum"}
+_REDUCTIONS = {"add": "add", "mul": "multiply", "max": "maximum", "min": "minimum", "mean": "mean"}
 _REDUCTIONS_OF_BOOLS = {"add": "or", "mul": "and", "max": "or", "min": "and"}
 
 # One array of positions for each leading axis.
@@ -39,13 +40,40 @@ def gather_elements(call: Call) -> Tensor:
     return compute("gather_elements", indices.shape, x.dtype, [x, indices], body)
 
 
-@operator("Scatter", "ScatterElements")
-def scatter_elements(call: Call) -> Tensor:
+@operator("Scatter", "ScatterElements", "ScatterND")
+def scatter(call: Call) -> Tensor:
     x, indices, updates = call.inputs()
-    axis = _element_axis(call, x, indices)
+    names = _REDUCTIONS_OF_BOOLS if x.dtype == "bool" else _REDUCTIONS
+    reduction = names.get(call.choice("reduction", "none", *names))
+
+    def scattered(x: Tensor, updates: Tensor, reduction: str | None = "add") -> Tensor:
+        if call.operator == "ScatterND":
+            return _scatter_nd(x, indices, updates, reduction)
+        return _scatter_elements(x, indices, updates, _element_axis(call, x, indices), reduction)
+
+    if reduction == "mean":
+        return _mean(x, updates, scattered)
+    return scattered(x, updates, reduction)
+
+
+def _mean(x: Tensor, updates: Tensor, sums: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+    counts = sums(full(x.shape, 1, "int64"), full(updates.shape, 1, "int64"))
+    if x.dtype in FLOATS:
+        total = sums(x.cast("float64"), updates.cast("float64"))
+        return (total / counts.cast("float64")).cast(x.dtype)
+    # The two halves of the bits are summed apart, so that no sum can wrap.
+    wide = [part.cast("uint64" if x.dtype == "uint64" else "int64") for part in (x, updates)]
+    high = sums(*(part.apply("shift_right", 32).cast("int64") for part in wide))
+    low = sums(*((part & 0xFFFF_FFFF).cast("int64") for part in wide))
+    rest = high.apply("modulo", counts)
+    return ((high - rest) / counts * 2**32 + (rest * 2**32 + low) / counts).cast(x.dtype)
+
+
+def _scatter_elements(
+    x: Tensor, indices: Tensor, updates: Tensor, axis: int, reduction: str | None
+) -> Tensor:
     shape = require_shape(indices.shape, updates.shape, "the updates")
     _require_room(x.shape[axis : axis + 1], indices.size)
-    reduction = _reduction(call)
     if folded := _folded(x, _known_elements(x, indices, axis), updates, reduction):
         return folded
 
@@ -84,16 +112,13 @@ def gather_nd(call: Call) -> Tensor:
     return compute("gather_nd", shape, x.dtype, [x, indices], body)
 
 
-@operator("ScatterND")
-def scatter_nd(call: Call) -> Tensor:
-    x, indices, updates = call.inputs()
+def _scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, reduction: str | None) -> Tensor:
     depth = x.rank + indices.rank - 1 - updates.rank
     if not indices.rank or not 0 <= depth <= x.rank:
         raise InvalidError(f"cannot update {x} with {updates} at {indices}")
     require_equal(depth, indices.shape[-1], "the last axis of the indices")
     require_shape((*indices.shape[:-1], *x.shape[depth:]), updates.shape, "the updates")
     _require_room(x.shape[:depth], indices.size)
-    reduction = _reduction(call)
     if folded := _folded(x, _known_tuples(x, indices), updates, reduction):
         return folded
 
@@ -156,12 +181,6 @@ def _checked_tuple(
     code: Function, indices: Elements, at: Indices, lengths: Sequence[Size]
 ) -> list[Scalar]:
     return [checked_index(code, indices[[*at, n]], length) for n, length in enumerate(lengths)]
-
-
-def _reduction(call: Call) -> str | None:
-    """One of `FUNCTIONS`."""
-    names = _REDUCTIONS_OF_BOOLS if call.input().dtype == "bool" else _REDUCTIONS
-    return names.get(call.choice("reduction", "none", *names))
 
 
 def _write(y: Elements, place: Indices, value: Scalar, reduction: str | None) -> None:

@@ -7,12 +7,13 @@ from dlr_compile._codegen.sorting import is_less, make_heap, sift_down, sort_hea
 from dlr_compile._ir.compute import script
 from dlr_compile._ir.graph import InvalidError
 from dlr_compile._ir.layout import axis_of, move_axis, reshape, squeeze, take_range
-from dlr_compile._ir.positions import inserted, nonzero, replaced, take
+from dlr_compile._ir.positions import inserted, nonzero, replaced
 from dlr_compile._ir.requirements import require
 from dlr_compile._ir.symbols import read_count
 from dlr_compile._ir.tensor import Tensor
 from dlr_compile._lowering.kernel import Kernel
 from dlr_compile._operators.call import Call, operator
+from dlr_compile._operators.gather import gather
 from dlr_compile._sizes import functions as sizes
 from dlr_compile._sizes.polynomial import product
 
@@ -84,7 +85,7 @@ def compress(call: Call) -> Tensor:
     x, axis = _along_axis(call)
     condition = reshape(call.input(1), [call.input(1).size])
     condition = take_range(condition, 0, 0, sizes.minimum(condition.size, x.shape[axis]))
-    return take(x, squeeze(nonzero(condition), 0), axis)
+    return gather(x, squeeze(nonzero(condition), 0), axis)
 
 
 @operator("Unique")
@@ -115,7 +116,7 @@ def unique(call: Call) -> list[Tensor]:
     firsts, groups, counts, total = script("unique", [], [rows], outputs, body)
     count = read_count(total, length)
     firsts = take_range(firsts, 0, 0, count)
-    return [take(x, firsts, axis), firsts, groups, take_range(counts, 0, 0, count)]
+    return [gather(x, firsts, axis), firsts, groups, take_range(counts, 0, 0, count)]
 
 
 def _sorted_with_leaders(code: Kernel, rows: Elements) -> tuple[Elements, Elements]:

@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+from functools import cache
 
 from dlr_compile import _operators
 from dlr_compile._operators.call import CONVERTERS, Converter
@@ -10,6 +11,7 @@ from dlr_compile._operators.call import CONVERTERS, Converter
 NEWEST_OPSETS = {"": 28, "ai.onnx.ml": 5}
 
 
+@cache
 def converters() -> dict[tuple[str, str], Converter]:
     for module in pkgutil.iter_modules(_operators.__path__):
         importlib.import_module(f"{_operators.__name__}.{module.name}")

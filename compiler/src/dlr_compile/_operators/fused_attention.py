@@ -1,0 +1,172 @@
+"""The attention operators of onnxruntime's own domain."""
+
+import numpy as np
+
+from dlr_compile._codegen.elements import Elements, Indices
+from dlr_compile._codegen.function import Function
+from dlr_compile._codegen.scalar import Scalar
+from dlr_compile._ir.activations import widened
+from dlr_compile._ir.compute import compute
+from dlr_compile._ir.graph import InvalidError, UnsupportedError
+from dlr_compile._ir.layout import (
+    broadcast_to,
+    concatenate,
+    reshape,
+    squeeze,
+    take_range,
+    unsqueeze,
+)
+from dlr_compile._ir.positions import arange, replaced, within
+from dlr_compile._ir.reductions import matmul
+from dlr_compile._ir.requirements import require_at_least, require_equal, require_shape
+from dlr_compile._ir.symbols import read_shape
+from dlr_compile._ir.tensor import Tensor, as_tensor, where
+from dlr_compile._operators import heads
+from dlr_compile._operators.call import Call, operator
+from dlr_compile._operators.fused import DOMAIN, with_row
+from dlr_compile._operators.shapes import split_into
+from dlr_compile._sizes import functions as sizes
+from dlr_compile._sizes.polynomial import Size
+
+
+def _refuse_inputs(call: Call, first: int) -> None:
+    for position in range(first, len(call.items)):
+        if call.optional(position):
+            raise UnsupportedError(
+                f"its input {position} is not supported; compile the model as it was exported, "
+                "before onnxruntime's optimiser changed it"
+            )
+
+
+@operator("Attention", domain=DOMAIN)
+def packed_attention(call: Call) -> list[Tensor]:
+    call.ignore("rotary_embedding_dim")
+    call.choice("do_rotary", 0)
+    call.choice("past_present_share_buffer", 0)
+    x = widened(call.input())
+    if x.rank != 3 or call.input(1).rank != 2:
+        raise InvalidError(f"cannot make heads of {x} and {call.input(1)}")
+    packed = with_row(matmul(x, widened(call.input(1))), call.optional(2))
+    widths = call.attribute("qkv_hidden_sizes") or [sizes.floor_divide(packed.shape[2], 3)] * 3
+    queries, keys, values = (
+        heads.by_head(part, call.required("num_heads")) for part in split_into(packed, 2, widths)
+    )
+    if past := call.optional(4):
+        old_keys, old_values = (squeeze(it, 0) for it in split_into(past, 0, [1, 1]))
+        keys = heads.after(old_keys, keys)
+        values = heads.after(old_values, values)
+    scores = _scores(call, queries, keys, call.optional(3), call.optional(5))
+    results = [heads.attended(scores, values)]
+    if call.wants(1):
+        results.append(concatenate([unsqueeze(keys, 0), unsqueeze(values, 0)], 0))
+    return [result.cast(call.input().dtype) for result in results]
+
+
+@operator("MultiHeadAttention", domain=DOMAIN)
+def multi_head_attention(call: Call) -> list[Tensor]:
+    _refuse_inputs(call, 8)
+    if call.input().rank != 3 or not call.optional(2):
+        raise UnsupportedError("its queries, keys and values are packed; export them apart")
+    given = [widened(call.input(position)) for position in range(3)]
+    if bias := call.optional(3):
+        widths = [x.shape[-1] * (x.shape[1] if x.rank == 4 else 1) for x in given]
+        rows = zip(given, split_into(bias, 0, widths), strict=True)
+        # Keys and values that have heads come from a cache, with their bias added.
+        given = [with_row(x, row) if x.rank == 3 else x for x, row in rows]
+    queries, keys, values = (heads.by_head(x, call.required("num_heads")) for x in given)
+    keys = heads.after(call.optional(6), keys)
+    values = heads.after(call.optional(7), values)
+    scores = _scores(call, queries, keys, call.optional(4), call.optional(5))
+    return [it.cast(call.input().dtype) for it in (heads.attended(scores, values), keys, values)]
+
+
+def _scores(
+    call: Call, queries: Tensor, keys: Tensor, mask: Tensor | None, bias: Tensor | None
+) -> Tensor:
+    scores = heads.biased(heads.scores_of(queries, keys, call.attribute("scale")), bias)
+    batch, _, length, total = scores.shape
+    amount = call.attribute("mask_filter_value", -10000.0)
+    hidden = None
+    if mask:
+        hidden = heads.penalty(_visible(mask, batch, length, total), scores.dtype, amount)
+    if call.attribute("unidirectional"):
+        is_future = arange(total) > unsqueeze(arange(length) + (total - length), 1)
+        lowest = float(np.finfo("float32").min)
+        hidden = where(is_future, lowest, hidden or as_tensor(0, scores.dtype))
+    return heads.biased(scores, hidden)
+
+
+def _visible(mask: Tensor, batch: Size, length: Size, total: Size) -> Tensor:
+    """Which keys a query may see, in a shape that broadcasts to that of the scores."""
+    if mask.rank == 3:
+        shape = require_shape((batch, length, total), mask.shape, "the mask")
+        return unsqueeze(reshape(mask, shape) > 0, 1)
+    if mask.rank == 2:
+        return unsqueeze(broadcast_to(mask, [batch, total]) > 0, 1, 2)
+    if mask.rank != 1:
+        raise UnsupportedError(f"its mask is {mask}; export the model with one of rank 1 to 3")
+    # Where each sequence ends, and perhaps then where each starts.
+    count = 2 if mask.size == 2 * batch else 1
+    require_equal(count * batch, mask.size, "the length of the mask")
+    ends, *starts = split_into(
+        reshape(mask.cast("int64"), [count * batch, 1, 1, 1]), 0, [batch] * count
+    )
+    positions = arange(total)
+    return (positions < ends) & (positions >= starts[0]) if starts else positions < ends
+
+
+@operator("GroupQueryAttention", domain=DOMAIN)
+def grouped_attention(call: Call) -> list[Tensor]:
+    """Each sequence of a batch fills its own part of the cache, from the start."""
+    _refuse_inputs(call, 11)
+    call.choice("smooth_softmax", -1, 0)
+    call.choice("causal", 1)
+    call.choice("qk_output", 0)
+    queries, keys, values = _grouped(call)
+    batch, _, length, _ = queries.shape
+    (total,) = read_shape(reshape(call.input(6), []), "total_sequence_length")
+    require_at_least(total, length, "total_sequence_length")
+    past = call.optional(3)
+    room = sizes.maximum(total, past.shape[2]) if past else total
+    ends = reshape(within(reshape(call.input(5), [batch]), room, "seqlens_k") + 1, [batch, 1])
+    is_prompt = as_tensor(sizes.equal(total, length), "bool")
+    kept = within(
+        where(is_prompt, 0, ends - length), (past.shape[2] if past else 0) + 1, "a past length"
+    )
+    positions = kept + arange(length)
+    is_interleaved = call.attribute("rotary_interleaved")
+    if call.attribute("do_rotary"):
+        turns = call.optional(9) or positions
+        cosines, sines = (heads.looked_up(call.input(n), turns, "a position") for n in (7, 8))
+        queries = heads.rotated(queries, cosines, sines, is_interleaved)
+        keys = heads.rotated(keys, cosines, sines, is_interleaved)
+    keys = _cached(past, keys, kept, room)
+    values = _cached(call.optional(4), values, kept, room)
+    scores = heads.scores_of(queries, keys, call.attribute("scale"))
+    scores = heads.biased(heads.capped(scores, call.attribute("softcap")), call.optional(10))
+    distances = unsqueeze(positions, 1, 3) - arange(room)
+    is_visible = (distances >= 0) & (arange(room) < unsqueeze(ends, 2, 3))
+    if (window := call.attribute("local_window_size", -1)) > 0:
+        is_visible = is_visible & (distances < window)
+    result = heads.attended(heads.biased(scores, heads.penalty(is_visible, scores.dtype)), values)
+    return [it.cast(call.input().dtype) for it in (result, keys, values)]
+
+
+def _grouped(call: Call) -> list[Tensor]:
+    counts = [call.required("num_heads"), *[call.required("kv_num_heads")] * 2]
+    if call.optional(1):
+        return [heads.by_head(call.input(n), count) for n, count in enumerate(counts)]
+    return split_into(heads.by_head(call.input(), sum(counts)), 1, counts)
+
+
+def _cached(past: Tensor | None, new: Tensor, kept: Tensor, room: Size) -> Tensor:
+    """The first `kept` positions of the past, then the new ones, then zeros."""
+    old = widened(past) if past else take_range(new, 2, 0, 0)
+    require_shape(replaced(new.shape, 2, *old.shape[2:3]), old.shape, "the past")
+
+    def body(code: Function, at: Indices, old: Elements, new: Elements, kept: Elements) -> Scalar:
+        step = at[2] - kept[at[0], 0]
+        fresh = code.only_if(step.is_below(new.shape[2]), lambda: new[replaced(at, 2, step)], 0)
+        return code.only_if(step < 0, lambda: old[at], fresh)
+
+    return compute("cache", replaced(new.shape, 2, room), new.dtype, [old, new, kept], body)

@@ -1,0 +1,116 @@
+"""What the attention operators share. Their tensors are by batch, head, position and channel."""
+
+import math
+
+from dlr_compile._codegen.elements import Elements, Indices
+from dlr_compile._codegen.function import Function
+from dlr_compile._codegen.scalar import Scalar
+from dlr_compile._ir.activations import softmax, widened
+from dlr_compile._ir.compute import compute
+from dlr_compile._ir.graph import InvalidError
+from dlr_compile._ir.layout import broadcast_to, concatenate, move_axis, reshape, unsqueeze
+from dlr_compile._ir.positions import within
+from dlr_compile._ir.reductions import matmul
+from dlr_compile._ir.requirements import require_at_least, require_equal, require_shape
+from dlr_compile._ir.tensor import Tensor, as_tensor, where
+from dlr_compile._operators.gather import gather
+from dlr_compile._sizes.functions import floor_divide
+from dlr_compile._sizes.polynomial import Shape, Size
+
+
+def by_head(x: Tensor, heads: Size | None) -> Tensor:
+    """From a tensor by batch, position and channel, unless it has heads already."""
+    if x.rank == 4:
+        return widened(x)
+    if x.rank != 3 or heads is None or heads < 1:
+        raise InvalidError(f"cannot make {heads} heads of {x}")
+    width = floor_divide(x.shape[2], heads)
+    require_equal(heads * width, x.shape[2], "the number of channels")
+    return move_axis(reshape(widened(x), [*x.shape[:2], heads, width]), 2, 1)
+
+
+def merged(x: Tensor) -> Tensor:
+    batch, heads, length, width = x.shape
+    return reshape(move_axis(x, 1, 2), [batch, length, heads * width])
+
+
+def after(past: Tensor | None, new: Tensor) -> Tensor:
+    if past is None:
+        return new
+    if past.rank != 4:
+        raise InvalidError(f"expected a past of rank 4, found {past}")
+    return concatenate([widened(past), new], 2)
+
+
+def _for_each_head(x: Tensor, batch: Size, heads: Size, what: str) -> Tensor:
+    """Neighbouring heads of the queries may share one of the keys."""
+    groups = x.shape[1]
+    require_equal(batch, x.shape[0], f"the batch size of {what}")
+    require_at_least(groups, 1, f"the number of heads of {what}")
+    sharing = floor_divide(heads, groups)
+    require_equal(groups * sharing, heads, "the number of heads of the queries")
+    each = reshape(x, [batch, groups, 1, *x.shape[2:]])
+    repeated = broadcast_to(each, [batch, groups, sharing, *x.shape[2:]])
+    return reshape(repeated, [batch, heads, *x.shape[2:]])
+
+
+def scores_of(queries: Tensor, keys: Tensor, scale: float | None) -> Tensor:
+    batch, heads, _, width = queries.shape
+    products = matmul(queries, move_axis(_for_each_head(keys, batch, heads, "the keys"), 2, 3))
+    return products * (scale or 1 / as_tensor(width, queries.dtype).apply("sqrt"))
+
+
+def capped(scores: Tensor, cap: float | None) -> Tensor:
+    return (scores / cap).apply("tanh") * cap if cap and cap > 0 else scores
+
+
+def biased(scores: Tensor, bias: Tensor | None) -> Tensor:
+    if bias is None:
+        return scores
+    return scores + broadcast_to(bias.cast(scores.dtype), scores.shape)
+
+
+def penalty(is_visible: Tensor, dtype: str, amount: float = -math.inf) -> Tensor:
+    return where(is_visible, as_tensor(0, dtype), amount)
+
+
+def weighted(weights: Tensor, values: Tensor) -> Tensor:
+    batch, heads = weights.shape[:2]
+    return matmul(weights, _for_each_head(values, batch, heads, "the values").cast(weights.dtype))
+
+
+def attended(scores: Tensor, values: Tensor) -> Tensor:
+    return merged(weighted(softmax(scores, -1), values))
+
+
+def looked_up(table: Tensor, ids: Tensor, noun: str) -> Tensor:
+    return widened(gather(table, within(ids, table.shape[0], noun), 0))
+
+
+def rotated(x: Tensor, cosines: Tensor, sines: Tensor, is_interleaved: bool) -> Tensor:
+    """Turns the first pairs of channels. The angles are by batch, position and pair."""
+    batch, _, length, width = x.shape
+    if cosines.rank != 3:
+        raise InvalidError(f"expected angles for each batch, position and pair, found {cosines}")
+    pairs = cosines.shape[2]
+    require_shape(cosines.shape, sines.shape, "the sines")
+    require_at_least(width, 2 * pairs, "the size of a head")
+    shape: Shape = (batch, length, pairs)
+    angles = [unsqueeze(broadcast_to(widened(it), shape), 1) for it in (cosines, sines)]
+
+    def body(
+        code: Function, at: Indices, x: Elements, cosines: Elements, sines: Elements
+    ) -> Scalar:
+        *row, channel = at
+
+        def turned() -> Scalar:
+            is_second = (channel & 1).equals(1) if is_interleaved else channel >= pairs
+            pair = channel >> 1 if is_interleaved else is_second.choose(channel - pairs, channel)
+            apart = 1 if is_interleaved else pairs
+            other = x[(*row, is_second.choose(channel - apart, channel + apart))]
+            place = (at[0], 0, at[2], pair)
+            return x[at] * cosines[place] + is_second.choose(other, -other) * sines[place]
+
+        return turned() if width == 2 * pairs else code.only_if(channel < 2 * pairs, turned, x[at])
+
+    return compute("rotate", x.shape, x.dtype, [x, *angles], body)

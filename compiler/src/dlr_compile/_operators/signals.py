@@ -1,0 +1,136 @@
+"""The operators of audio front ends."""
+
+from dlr_compile._codegen.elements import Elements, Indices
+from dlr_compile._codegen.function import Function
+from dlr_compile._codegen.scalar import Scalar
+from dlr_compile._ir.activations import widened
+from dlr_compile._ir.compute import compute
+from dlr_compile._ir.graph import InvalidError
+from dlr_compile._ir.layout import axis_of, move_axis, reshape, take_range, unsqueeze
+from dlr_compile._ir.requirements import require, require_at_least, require_shape
+from dlr_compile._ir.symbols import read_sizes
+from dlr_compile._ir.tensor import Tensor, constant
+from dlr_compile._operators.call import Call, operator
+from dlr_compile._operators.fourier import fourier
+from dlr_compile._operators.padding import pad_with
+from dlr_compile._sizes import functions as sizes
+from dlr_compile._sizes.polynomial import Size
+
+
+def _positive(call: Call, position: int, what: str, default: Size | None = None) -> Size:
+    if default is None or call.optional(position):
+        (default,) = read_sizes(reshape(call.input(position), []))
+    require_at_least(default, 1, what)
+    return default
+
+
+def _signal(call: Call, rank_of_reals: int) -> Tensor:
+    """onnxruntime also takes real numbers without their last axis of 1."""
+    x = widened(call.input())
+    if x.rank < 2:
+        raise InvalidError(f"expected a signal with a rank of at least 2, found {x}")
+    x = unsqueeze(x, -1) if x.rank == rank_of_reals else x
+    parts = x.shape[-1]
+    fits = sizes.minimum(sizes.at_least(parts, 1), sizes.at_least(2, parts))
+    require(fits, "expected a last axis of 1 (real) or 2 (complex), found {}", parts)
+    return x
+
+
+def _first_half(spectrum: Tensor) -> Tensor:
+    return take_range(spectrum, spectrum.rank - 2, 0, sizes.floor_divide(spectrum.shape[-2], 2) + 1)
+
+
+def _fitted(x: Tensor, length: Size) -> Tensor:
+    """Cut to a number of points, or filled with zeros."""
+    pads: list[tuple[Size, Size]] = [(0, 0)] * x.rank
+    pads[-2] = (0, length - x.shape[-2])
+    padded = pad_with(x, pads, constant(0, x.dtype))
+    return reshape(padded, [*x.shape[:-2], length, x.shape[-1]])
+
+
+@operator("DFT")
+def transform(call: Call) -> Tensor:
+    x = _signal(call, rank_of_reals=0)
+    axis = axis_of((call.ints("axis", 2) or [-2])[0], x.rank)
+    if axis == x.rank - 1:
+        raise InvalidError("expected an axis other than the last, which holds complex numbers")
+    is_inverse = call.attribute("inverse")
+    is_halved = call.attribute("onesided")
+    x = move_axis(x, axis, -2)
+    given = x.shape[-2]
+    length = _positive(call, 1, "the length", 2 * given - 2 if is_inverse and is_halved else given)
+    if not is_inverse:
+        result = fourier(_fitted(x, length), -1, x.dtype)
+        result = _first_half(result) if is_halved else result
+    elif is_halved:
+        result = take_range(fourier(_mirrored(x, length), 1, x.dtype), x.rank - 1, 0, 1) / length
+    else:
+        result = fourier(_fitted(x, length), 1, x.dtype) / length
+    return move_axis(result, -2, axis).cast(call.input().dtype)
+
+
+def _mirrored(half: Tensor, length: Size) -> Tensor:
+    """The whole spectrum of a real signal."""
+
+    def body(code: Function, at: Indices, half: Elements) -> Scalar:
+        *row, position, part = at
+        source = position.minimum(code.scalar(length) - position)
+        value = half[(*row, source, part)]
+        return (part.equals(1) & (source < position)).choose(-value, value)
+
+    half = _fitted(half, sizes.floor_divide(length, 2) + 1)
+    return compute("mirror", [*half.shape[:-2], length, half.shape[-1]], half.dtype, [half], body)
+
+
+@operator("STFT")
+def short_time_transform(call: Call) -> Tensor:
+    x = _signal(call, rank_of_reals=2)
+    if x.rank != 3:
+        raise InvalidError(f"expected a signal of rank 3, found {x}")
+    batch, samples, parts = x.shape
+    step = _positive(call, 1, "frame_step")
+    window = call.optional(2)
+    length = _positive(call, 3, "the length of a frame", window.size if window else samples)
+    if window:
+        (length,) = require_shape((length,), window.shape, "the window")
+    require_at_least(samples, length, "the length of the signal")
+    shape = [batch, sizes.floor_divide(samples - length, step) + 1, length, parts]
+    frames = compute(
+        "frames", shape, x.dtype, [x], lambda _, at, x: x[at[0], at[1] * step + at[2], at[3]]
+    )
+    if window:
+        frames = frames * reshape(widened(window), [length, 1])
+    result = fourier(frames, -1, call.input().dtype)
+    return _first_half(result) if call.attribute("onesided") else result
+
+
+@operator("MelWeightMatrix")
+def mel_weights(call: Call) -> Tensor:
+    bands = _positive(call, 0, "num_mel_bins")
+    length = _positive(call, 1, "dft_length")
+    bins = sizes.floor_divide(length, 2) + 1
+
+    def edge(code: Function, at: Indices, *scalars: Elements) -> Scalar:
+        rate, *limits = (value[()].cast("float64") for value in scalars)
+        for hertz in limits:
+            position = hertz * (length + 1) / rate
+            problem = "expected edges from 0 Hz to half the sample rate"
+            code.check((position >= 0) & (position < bins), problem)
+        low, high = ((hertz / 700 + 1).math("log10") * 2595 for hertz in limits)
+        mel = low + (high - low) / (bands + 2) * at[0].cast("float64")
+        hertz = (mel.like(10).math("pow", mel / 2595) - 1) * 700
+        return (hertz * (length + 1) / rate).math("floor")
+
+    def weight(_: Function, at: Indices, edges: Elements) -> Scalar:
+        position = at[0].cast("float64")
+        low, centre, high = (edges[at[1] + offset] for offset in range(3))
+        slope = (position < centre).choose(
+            (position - low) / (centre - low), (high - position) / (high - centre)
+        )
+        is_inside = (position > low) & (position < high)
+        return position.equals(centre).choose(1, is_inside.choose(slope, 0))
+
+    scalars = [reshape(value, []) for value in call.inputs(2)]
+    edges = compute("mel_edges", [bands + 2], "float64", scalars, edge)
+    dtype = call.dtype("output_datatype") or "float32"
+    return compute("mel_weights", [bins, bands], dtype, [edges], weight)
