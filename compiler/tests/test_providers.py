@@ -20,7 +20,9 @@ _PRECISIONS = {
     "x86-64": ["fp32"],
     "x86-64-v3": ["fp32", "int8"],
     "x86-64-v4": ["fp32", "int8"],
+    "x86-64-v4-vnni": ["fp32", "int8"],
     "aarch64": ["fp32", "int8", "fp16"],
+    "aarch64-dotprod": ["fp32", "int8"],
     "armv7": ["fp32"],
 }
 # ELF's `e_machine`, and the widest registers that a product of floats uses.
@@ -30,9 +32,13 @@ _PROCESSORS = {
     "x86_64_v3_int8": (62, "%ymm"),
     "x86_64_v4_fp32": (62, "%zmm"),
     "x86_64_v4_int8": (62, "%zmm"),
+    "x86_64_v4_vnni_fp32": (62, "%zmm"),
+    "x86_64_v4_vnni_int8": (62, "%zmm"),
     "aarch64_fp32": (183, ".4s"),
     "aarch64_int8": (183, ".4s"),
     "aarch64_fp16": (183, ".4s"),
+    "aarch64_dotprod_fp32": (183, ".4s"),
+    "aarch64_dotprod_int8": (183, ".4s"),
     "armv7_fp32": (40, "q"),
 }
 _REGISTERS = {62: r"%[xyz]mm", 183: r"\.4s", 40: r"\bq(?=\d)"}
@@ -84,13 +90,16 @@ def test_an_unsupported_recipe_lists_what_there_is() -> None:
 @pytest.mark.parametrize(
     ("missing", "expected"),
     [
-        ("aes", "x86_64_v4_fp32"),
+        ("aes", "x86_64_v4_vnni_fp32"),
+        ("avx512_vnni", "x86_64_v4_fp32"),
         *((flag, "x86_64_v3_fp32") for flag in _AVX512.split()),
         *((flag, "x86_64_fp32") for flag in ("avx2", "fma", "bmi2", "movbe", "sse4_2")),
     ],
 )
 def test_the_default_needs_all_of_its_level(missing: str, expected: str, tmp_path: Path) -> None:
-    flags = " ".join(flag for flag in f"{_HASWELL} {_AVX512}".split() if flag != missing)
+    flags = " ".join(
+        flag for flag in f"{_HASWELL} {_AVX512} avx512_vnni".split() if flag != missing
+    )
     (tmp_path / "cpuinfo").write_text(f"processor\t: 0\nflags\t\t: {flags}\nvmx flags\t: ept\n")
     assert default_recipe(tmp_path / "cpuinfo").name == expected
 

@@ -76,7 +76,7 @@ def test_a_missing_python_is_named(tmp_path: Path, monkeypatch: pytest.MonkeyPat
 
 def test_recipes_lists_each_with_its_target() -> None:
     lines = _tool("recipes").stdout.splitlines()
-    assert lines[0] == "x86_64_fp32       llvm -mtriple=x86_64-linux-gnu -mcpu=x86-64"
+    assert lines[0] == "x86_64_fp32          llvm -mtriple=x86_64-linux-gnu -mcpu=x86-64"
     assert [line.split()[0] for line in lines] == recipes()
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 LINE_BYTES = 64
 LINE_FLOATS = LINE_BYTES // 4
@@ -21,6 +21,12 @@ class Core:
     # The smallest caches among current cores of the kind, so that no block overflows one.
     l1_bytes: int = 32 * 1024
     l2_bytes: int = 256 * 1024
+    # Whether one instruction adds four products of bytes to an int32: VNNI, or `sdot`.
+    has_byte_dots: bool = False
+
+    @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86_64")
 
     @property
     def l1_floats(self) -> int:
@@ -47,7 +53,11 @@ X86_64_V4 = Core(
     registers=32,
     l2_bytes=1024 * 1024,
 )
+X86_64_V4_VNNI = replace(
+    X86_64_V4, features=f"{X86_64_V4.features},+avx512vnni", has_byte_dots=True
+)
 AARCH64 = Core("aarch64-unknown-linux-gnu", "generic", "+neon", lanes=4, registers=32)
+AARCH64_DOTPROD = replace(AARCH64, features="+neon,+dotprod", has_byte_dots=True)
 ARMV7 = Core("armv7-unknown-linux-gnueabihf", "generic", "+neon", lanes=4, registers=16)
 
 _CURRENT: ContextVar[Core] = ContextVar("core")

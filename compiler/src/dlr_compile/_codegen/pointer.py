@@ -8,7 +8,7 @@ from dlr_compile._codegen.core import current_core
 from dlr_compile._codegen.listing import Listing
 from dlr_compile._codegen.scalar import Index, Operand, Scalar, register_type, scalar
 from dlr_compile._codegen.vector import Lanes, Vector, first_lanes, shuffle, splat
-from dlr_compile._dtypes import SIGNED
+from dlr_compile._dtypes import SIGNED, item_bytes
 from dlr_compile._sizes.polynomial import Size, bounds
 
 _STORED_AS = {"bool": "uint8", "float16": "uint16", "bfloat16": "uint16"}
@@ -79,17 +79,25 @@ class Pointer:
         return splat(self.code, self.get().cast("float32"))
 
     def store(self, vector: Vector, lanes: Lanes | None = None) -> None:
-        assert self.dtype == "float32"
+        """For a pointer to integers, the values must be such, and the type narrower than int32."""
         code = self.code
         lanes = code.lanes if lanes is None else lanes
         if lanes == 1:
             self.set(vector.lane(0))
-        elif isinstance(lanes, int):
-            narrowed = shuffle(code, vector.name, code.lanes, range(lanes))
-            code.do(f"store <{lanes} x float> {narrowed}, ptr {self}, align 4")
+            return
+        element = memory_type(self.dtype)
+        kind = f"<{code.lanes} x {element}>"
+        stored = vector.name
+        if self.dtype != "float32":
+            words = code.let(f"fptosi {vector.kind} {vector} to <{code.lanes} x i32>")
+            stored = code.let(f"trunc <{code.lanes} x i32> {words} to {kind}")
+        if isinstance(lanes, int):
+            narrowed = shuffle(code, stored, code.lanes, range(lanes), element)
+            alignment = item_bytes(self.dtype)
+            code.do(f"store <{lanes} x {element}> {narrowed}, ptr {self}, align {alignment}")
         else:
             mask = first_lanes(code, lanes)
-            arguments = [(vector.kind, vector), ("ptr", self), (mask.kind, mask)]
+            arguments = [(kind, stored), ("ptr", self), (mask.kind, mask)]
             code.intrinsic("void", f"masked.store.{self._suffix}", *arguments)
 
     def prefetch(self) -> None:

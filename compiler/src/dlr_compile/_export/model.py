@@ -16,6 +16,7 @@ from dlr_compile._lowering.blocks import lower
 from dlr_compile._lowering.dataflow import Dataflow
 from dlr_compile._lowering.plan import Routine
 from dlr_compile._lowering.view import View
+from dlr_compile._precision.integers import in_integers
 from dlr_compile._progress import step
 from dlr_compile._recipes.platforms import Platform
 from dlr_compile._request import Executor
@@ -35,6 +36,7 @@ class Written:
 def write_model(
     main: Block, input_names: Sequence[str], platform: Platform, executor: Executor, folder: Path
 ) -> Written:
+    main, substitutes = in_integers(main)
     if executor == "graph":
         _require_static(main)
     with generating_for(platform.core):
@@ -50,7 +52,8 @@ def write_model(
             _write(folder / "compiled.params", params.pieces(weights))
         with step(f"compiling {len(kernels.names)} kernels for {platform.name}"):
             kernels.write_library(folder / "compiled.so", platform.link)
-    return Written(routine, kernels, views)
+    renamed = {old: views[new] for old, new in substitutes.items() if new in views}
+    return Written(routine, kernels, {**views, **renamed})
 
 
 def require_storable(weight_bytes: int) -> None:

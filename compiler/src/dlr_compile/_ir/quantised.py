@@ -21,7 +21,7 @@ from dlr_compile._ir.tensor import Tensor, constant, where
 
 BYTES = ("int8", "uint8")
 # A float32 below 2**22 in magnitude, plus this, has its nearest integer in its low bits.
-_ROUNDER = 1.5 * 2**23
+ROUNDER = 1.5 * 2**23
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def quantise(x: Tensor, scale: Tensor, zero: Tensor, blocks: Blocks | None = Non
         highest = high - zero.cast("float32")
         steps = (steps > lowest).choose(steps, lowest)
         steps = (steps < highest).choose(steps, highest)
-        return (steps + _ROUNDER).reinterpret("int32").cast(dtype) + zero
+        return (steps + ROUNDER).reinterpret("int32").cast(dtype) + zero
 
     return _node("quantise", dtype, [x, scale.cast("float32"), zero], formula, blocks)
 

@@ -27,10 +27,13 @@ class _Axis:
     strides: Shape
 
 
-def evaluate_rows(formula: Term, shape: Shape, reduced: Sequence[int], result: Shape) -> View:
+def evaluate_rows(
+    formula: Term, shape: Shape, reduced: Sequence[int], result: Shape, dtype: str = "float32"
+) -> View:
     """The views of `formula` have `shape`, and so has `result`, or it has 1 on the reduced axes.
 
-    The result is stored in the order of the largest operand.
+    The result is stored in the order of the largest operand. Only a formula without reductions
+    may give a `dtype` of integers, and its values must be such.
     """
     views = formula.views()
     order = max(views, key=_weight).memory_order() if views else tuple(range(len(shape)))
@@ -50,7 +53,7 @@ def evaluate_rows(formula: Term, shape: Shape, reduced: Sequence[int], result: S
         view: View(view.base, extents, tuple(axis.strides[n] for axis in axes), view.offset)
         for n, view in enumerate(views)
     }
-    kernel = _Rows(formula.with_views(merged.__getitem__), axes, stored, result == shape)
+    kernel = _Rows(formula.with_views(merged.__getitem__), axes, stored, result == shape, dtype)
     return kernel.build().transposed(inverse(order))
 
 
@@ -84,11 +87,13 @@ def _merged(axes: Sequence[_Axis]) -> list[_Axis]:
 
 
 class _Rows:
-    def __init__(self, formula: Term, axes: list[_Axis], stored: Shape, is_full: bool) -> None:
+    def __init__(
+        self, formula: Term, axes: list[_Axis], stored: Shape, is_full: bool, dtype: str
+    ) -> None:
         self._kernel = Kernel(unrolled_by_hand=True)
         self._formula = formula
         self._axes = axes
-        self._output = self._kernel.write(stored)
+        self._output = self._kernel.write(stored, dtype)
         self._is_full = is_full
         self._kept = [n for n, axis in enumerate(axes[:-1]) if not axis.is_reduced]
         self._reduced = [n for n, axis in enumerate(axes[:-1]) if axis.is_reduced]

@@ -4,30 +4,41 @@ Elements move as codes, products of codes are summed as int32, and a function of
 a table.
 """
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from dlr_compile._ir import quantised
-from dlr_compile._ir.graph import Block, Node
+from dlr_compile._ir.graph import Block, Node, Value
 from dlr_compile._ir.layout import reshape, transpose
 from dlr_compile._ir.quantised import BYTES
 from dlr_compile._ir.tensor import Tensor, constant
 from dlr_compile._lowering.dataflow import Dataflow
+from dlr_compile._precision.requantisation import LARGEST_SUM, in_steps
 from dlr_compile._precision.rewriting import Rewriter, again, operands
 from dlr_compile._precision.tables import tabulate
 
-# Each element of their results is one of their first input's, whatever its type.
-_MOVES = ("reshape", "transpose", "slice", "max_pool", "gather", "resize_nearest")
-# So many products of two centred bytes always fit int32.
-_DEEPEST_SUM = (2**31 - 1) // 255**2
+# So many products of two centred bytes leave room for a bias.
+_DEEPEST_SUM = LARGEST_SUM // 255**2
 
 
-def in_integers(block: Block) -> Block:
-    return _Integers(block).run() if _has_codes(block) else block
+def in_integers(block: Block) -> tuple[Block, Mapping[Value, Value]]:
+    """The new block, and what stands there for values of the old one."""
+    if not _has_codes(block):
+        return block, {}
+    rewriter = _Integers(block)
+    return rewriter.run(), rewriter.substitutes
 
 
 def _has_codes(block: Block) -> bool:
     inner = (it for node in block.nodes for it in node.attributes.values() if isinstance(it, Block))
     return any(node.kind == "dequantise" for node in block.nodes) or any(map(_has_codes, inner))
+
+
+def _only_moves(node: Node) -> bool:
+    """Whether each element of its result is one of its first input's, whatever their type."""
+    is_nearest = node.kind == "resize" and node.attributes["mode"] == "nearest"
+    return is_nearest or node.kind in ("reshape", "transpose", "slice", "max_pool", "gather")
 
 
 def _is_uniform(node: Node) -> bool:
@@ -45,18 +56,17 @@ class _Integers(Rewriter):
         self._used_once = {value for value in flow.producer if flow.only_user(value)}
 
     def rewrite_inner(self, block: Block) -> Block:
-        return in_integers(block)
+        return in_integers(block)[0]
 
     def rewrite(self, node: Node) -> Tensor | None:
         if node.kind == "quantise":
             return self._quantised(*operands(node)) if _is_uniform(node) else None
         if not any(self.producer(value, "dequantise") for value in node.inputs):
             return None
-        if node.kind in _MOVES and (moved := self._moved(node)):
+        if _only_moves(node) and (moved := self._moved(node)):
             return moved
-        if node.kind in ("conv", "matmul") and (product := self._product(node)):
-            return product
-        result = again(node, [self._operand(node, value) for value in operands(node)])
+        product = self._product(node) if node.kind in ("conv", "matmul") else None
+        result = product or again(node, [self._operand(node, value) for value in operands(node)])
         if node.outputs[0] in self._used_once:
             self._used_once.add(result)
         return result
@@ -66,7 +76,7 @@ class _Integers(Rewriter):
         if source is None:
             return value
         arrays = [it.known for it in source.inputs if it.known is not None]
-        stays_coded = user.kind in ("matmul", *_MOVES) or source.attributes["blocks"]
+        stays_coded = user.kind in ("matmul", "gather") or source.attributes["blocks"]
         if len(arrays) == len(source.inputs) and not stays_coded:
             # The float kernels rearrange their weights now.
             return constant(quantised.dequantised_array(*arrays)).cast(value.dtype)
@@ -117,6 +127,8 @@ class _Integers(Rewriter):
             return again(joined, parts, zero.dtype)
         if (move := self.producer(x, "reshape", "max_pool")) and x in self._used_once:
             return again(move, [self._quantised(operands(move)[0], scale, zero)], zero.dtype)
+        if x in self._used_once and (steps := in_steps(x, scale, self.producer)):
+            return quantised.quantise(steps, constant(1, "float32"), zero)
         source = self.producer(x, "dequantise")
         result = quantised.quantise(again(source, source.inputs) if source else x, scale, zero)
         node = self.producer(result, "quantise")
@@ -127,5 +139,4 @@ class _Integers(Rewriter):
         assert isinstance(codes, Tensor)
         if codes.dtype == zero.dtype and np.array_equal(table, quantised.every_byte(codes.dtype)):
             return codes
-        # A mere change of scale is faster in vector arithmetic.
-        return result if source else quantised.look_up(codes, table)
+        return quantised.look_up(codes, table)

@@ -27,6 +27,8 @@ class Rewriter:
         self._new = Block(list(block.parameters))
         self._producers: dict[Value, Node] = {}
         self._indexed = 0
+        # What stands for each value of the old block whose node was rewritten.
+        self.substitutes: dict[Value, Value] = {}
 
     def rewrite(self, node: Node) -> Tensor | None:
         """What stands for the node's one output, or `None` to keep the node."""
@@ -45,7 +47,7 @@ class Rewriter:
         return found if found and found.kind in kinds else None
 
     def run(self) -> Block:
-        substitutes: dict[Value, Value] = {}
+        substitutes = self.substitutes
         with building(self._new):
             for old in self._old.nodes:
                 inner = {

@@ -4,7 +4,7 @@ import os
 import subprocess
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dlr_compile._codegen import core as cores
@@ -51,6 +51,12 @@ X86_64_V3 = Platform(
 X86_64_V4 = Platform(
     "x86-64-v4", "x86_64", "x86_64-linux-gnu", "-mcpu=x86-64-v4", "cc", cores.X86_64_V4
 )
+X86_64_V4_VNNI = replace(
+    X86_64_V4,
+    name="x86-64-v4-vnni",
+    options=f"{X86_64_V4.options} -mattr=+avx512vnni",
+    core=cores.X86_64_V4_VNNI,
+)
 AARCH64 = Platform(
     "aarch64",
     "aarch64",
@@ -58,6 +64,9 @@ AARCH64 = Platform(
     "-mattr=+neon",
     "aarch64-linux-gnu-gcc",
     cores.AARCH64,
+)
+AARCH64_DOTPROD = replace(
+    AARCH64, name="aarch64-dotprod", options="-mattr=+neon,+dotprod", core=cores.AARCH64_DOTPROD
 )
 ARMV7 = Platform(
     "armv7",

@@ -4,7 +4,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from dlr_compile._errors import CompileError
-from dlr_compile._recipes.platforms import AARCH64, ARMV7, X86_64, X86_64_V3, X86_64_V4, Platform
+from dlr_compile._recipes.platforms import (
+    AARCH64,
+    AARCH64_DOTPROD,
+    ARMV7,
+    X86_64,
+    X86_64_V3,
+    X86_64_V4,
+    X86_64_V4_VNNI,
+    Platform,
+)
 from dlr_compile._recipes.recipe import Precision, Recipe
 
 
@@ -32,8 +41,12 @@ PROVIDERS = (
     Provider(X86_64.name, {Precision.FP32: X86_64}),
     Provider(X86_64_V3.name, {Precision.FP32: X86_64_V3, Precision.INT8: X86_64_V3}),
     Provider(X86_64_V4.name, {Precision.FP32: X86_64_V4, Precision.INT8: X86_64_V4}),
+    Provider(X86_64_V4_VNNI.name, {Precision.FP32: X86_64_V4_VNNI, Precision.INT8: X86_64_V4_VNNI}),
     Provider(
         AARCH64.name, {Precision.FP32: AARCH64, Precision.INT8: AARCH64, Precision.FP16: AARCH64}
+    ),
+    Provider(
+        AARCH64_DOTPROD.name, {Precision.FP32: AARCH64_DOTPROD, Precision.INT8: AARCH64_DOTPROD}
     ),
     Provider(ARMV7.name, {Precision.FP32: ARMV7}),
 )

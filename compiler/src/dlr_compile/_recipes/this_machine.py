@@ -10,13 +10,18 @@ from dlr_compile._recipes.recipe import Recipe
 _X86_64_V2 = {"cx16", "lahf_lm", "pni", "popcnt", "sse4_1", "sse4_2", "ssse3"}
 _X86_64_V3 = _X86_64_V2 | {"abm", "avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "movbe", "xsave"}
 _X86_64_V4 = _X86_64_V3 | {"avx512bw", "avx512cd", "avx512dq", "avx512f", "avx512vl"}
-_NEEDS = {"x86-64-v3": _X86_64_V3, "x86-64-v4": _X86_64_V4}
+_NEEDS = {
+    "x86-64-v3": _X86_64_V3,
+    "x86-64-v4": _X86_64_V4,
+    "x86-64-v4-vnni": _X86_64_V4 | {"avx512_vnni"},
+}
 _CPUINFO = Path("/proc/cpuinfo")
 
 
 def default_recipe(cpuinfo: Path = _CPUINFO) -> Recipe:
     """Full precision, on the best back end that this processor is known to run."""
-    best_first = map(find_recipe, ("x86_64_v4_fp32", "x86_64_v3_fp32", "x86_64_fp32"))
+    back_ends = ("x86_64_v4_vnni", "x86_64_v4", "x86_64_v3", "x86_64")
+    best_first = (find_recipe(f"{name}_fp32") for name in back_ends)
     return next(recipe for recipe in best_first if not missing_features(recipe.platform, cpuinfo))
 
 

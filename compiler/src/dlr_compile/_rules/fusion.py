@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from functools import reduce
 
 from dlr_compile._ir.graph import Node, Value
+from dlr_compile._ir.quantised import BYTES
 from dlr_compile._kernels.epilogue import Epilogue
 from dlr_compile._kernels.formula import FUNCTIONS, RESULT, Term, apply, element_of
+from dlr_compile._kernels.integer.coding import KnownCoding
 from dlr_compile._lowering.context import Context
 from dlr_compile._lowering.copies import reshaped
 from dlr_compile._lowering.dataflow import Dataflow
@@ -33,6 +35,18 @@ def number_of(value: Value) -> float | None:
     if value.known is not None and value.is_constant and value.size == 1:
         return float(value.known.item())
     return None
+
+
+def coding_of(node: Node | None, kind: str) -> KnownCoding | None:
+    """Of a `quantise` or `dequantise` between float32 and bytes, with a known scale for all."""
+    if node is None or node.kind != kind:
+        return None
+    scale, zero = map(number_of, node.inputs[1:])
+    ends = (node.inputs[0].dtype, node.outputs[0].dtype)
+    real, code = ends if kind == "quantise" else reversed(ends)
+    if scale is None or zero is None or real != "float32" or code not in BYTES:
+        return None
+    return KnownCoding(code, scale, int(zero))
 
 
 def is_vectorised(node: Node) -> bool:
@@ -70,7 +84,10 @@ def grow_group(flow: Dataflow, seed: Node, accepts: Callable[[Node], bool]) -> l
 
 
 def formula_of(
-    nodes: Sequence[Node], terms: dict[Value, Term], operand_view: Callable[[Node, Value], View]
+    flow: Dataflow,
+    nodes: Sequence[Node],
+    terms: dict[Value, Term],
+    operand_view: Callable[[Node, Value], View],
 ) -> Term:
     """The term of the last node. `terms` gains every node's; a reshape passes its operand on."""
 
@@ -79,6 +96,9 @@ def formula_of(
             return terms[operand]
         if (number := number_of(operand)) is not None:
             return Term("number", number=number)
+        source = flow.producer.get(operand)
+        if source and (coding := coding_of(source, "dequantise")):
+            return coding.decoded(element_of(operand_view(node, source.inputs[0])))
         return element_of(operand_view(node, operand))
 
     for node in nodes:
@@ -131,7 +151,8 @@ class Fused:
         anchor, *nodes = self.nodes
         if not nodes:
             return Epilogue()
-        return Epilogue(formula_of(nodes, {anchor.outputs[0]: RESULT}, self._operand))
+        terms = {anchor.outputs[0]: RESULT}
+        return Epilogue(formula_of(self.context.flow, nodes, terms, self._operand))
 
     def _operand(self, node: Node, operand: Value) -> View:
         view = self.context.stored(operand).broadcast(node.outputs[0].shape)

@@ -11,6 +11,7 @@ from dlr_compile._lowering.copies import reshaped
 from dlr_compile._lowering.view import View
 from dlr_compile._rules.fusion import (
     LARGEST_GROUP,
+    coding_of,
     formula_of,
     grow_group,
     has_floats,
@@ -72,7 +73,7 @@ class RowGroup:
         return axes == self.axes
 
     def formula(self, nodes: list[Node], terms: dict[Value, Term]) -> Term:
-        return with_quick_softmax(formula_of(nodes, terms, self._operand))
+        return with_quick_softmax(formula_of(self._context.flow, nodes, terms, self._operand))
 
     def _operand(self, node: Node, operand: Value) -> View:
         view = self._context.stored(operand)
@@ -97,15 +98,20 @@ def rows(context: Context, seed: Node) -> Replacement | None:
     if result.dtype != "float32":
         return None
     nodes = _with_side_branches(context, nodes, group.accepts)
+    reduces = any(node.kind == "reduce" for node in nodes)
+    coder = context.flow.only_user(result)
+    coding = None if reduces else coding_of(coder, "quantise")
 
     def build() -> list[View]:
-        reduces = any(node.kind == "reduce" for node in nodes)
+        if coding:
+            formula = coding.encoded(group.formula(nodes, {}))
+            return [evaluate_rows(formula, shape, [], shape, coding.dtype)]
         axes = [axis + len(shape) for axis in group.axes] if reduces else []
         stored = shape if result in group.full else group.row_shape(shape)
         computed = evaluate_rows(group.formula(nodes, {}), shape, axes, stored)
         return [reshaped(computed, result.shape)]
 
-    return Replacement(nodes, build)
+    return Replacement([*nodes, coder] if coder and coding else nodes, build)
 
 
 def _with_side_branches(

@@ -1,0 +1,1 @@
+"""Kernels on 8-bit codes. Their sums are exact."""

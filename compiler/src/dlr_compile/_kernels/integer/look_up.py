@@ -1,0 +1,130 @@
+"""Replaces bytes with their entries in a table of 256 bytes."""
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dlr_compile._codegen.core import current_core
+from dlr_compile._codegen.pointer import Pointer
+from dlr_compile._codegen.scalar import Index
+from dlr_compile._kernels.integer.lanes import Integers
+from dlr_compile._kernels.positions import Positions
+from dlr_compile._lowering.copies import concatenated, contiguous
+from dlr_compile._lowering.kernel import Kernel
+from dlr_compile._lowering.view import View, inverse
+from dlr_compile._sizes.functions import ceil_divide, estimate
+from dlr_compile._sizes.polynomial import Shape, product
+
+_TASK_BYTES = 4096
+
+
+@dataclass(frozen=True)
+class Part:
+    codes: View
+    table: NDArray[Any] | None = None
+
+
+def looked_up(part: Part) -> View:
+    """In the same order in memory."""
+    if part.table is None:
+        return part.codes
+    order = part.codes.memory_order()
+    source = part.codes.transposed(order)
+    if not source.is_contiguous and source.strides[-1] == 1:
+        return _rows([Part(source, part.table)], len(order) - 1, source.shape).transposed(
+            inverse(order)
+        )
+    total = product(source.shape)
+    kernel = Kernel(unrolled_by_hand=True)
+    target = kernel.write(source.shape, part.table.dtype.name)
+    start = kernel.task * _TASK_BYTES
+    count = (total - start).minimum(_TASK_BYTES)
+    _translate(kernel, part.table, kernel.read(contiguous(source)) + start, target + start, count)
+    (result,) = kernel.finish("look_up", ceil_divide(total, _TASK_BYTES), total)
+    return result.transposed(inverse(order))
+
+
+def joined(parts: Sequence[Part], axis: int, shape: Shape) -> View:
+    """Concatenated, with no stop on the way if they lie alike."""
+    order = max((it.codes for it in parts), key=lambda it: estimate(it.shape[axis])).memory_order()
+    split = order.index(axis)
+    stored = [Part(it.codes.transposed(order), it.table) for it in parts]
+    inner = (Positions.of_axes(it.codes, split, len(shape)) for it in stored)
+    if any(it.strides != (1,) for it in inner):
+        return concatenated([*map(looked_up, parts)], axis, shape)
+    return _rows(stored, split, tuple(shape[it] for it in order)).transposed(inverse(order))
+
+
+def _rows(parts: Sequence[Part], split: int, shape: Shape) -> View:
+    """The axes from `split` on are a row, which is contiguous in each part."""
+    kernel = Kernel(unrolled_by_hand=True)
+    first_part = parts[0]
+    dtype = first_part.codes.dtype if first_part.table is None else first_part.table.dtype.name
+    output = kernel.write(shape, dtype)
+    rows = product(shape[:split])
+    width = product(shape[split:])
+    each = max(1, _TASK_BYTES // max(1, estimate(width)))
+    first = kernel.task * each
+    for part in parts:
+        length = product(part.codes.shape[split:])
+        with kernel.loop(first, (first + each).minimum(rows)) as row:
+            source = kernel.read(part.codes) + Positions.of_axes(part.codes, 0, split).offset(row)
+            _translate(kernel, part.table, source, output + row * width, length)
+        output += length
+    return kernel.finish("look_up_rows", ceil_divide(rows, each), rows * width)[0]
+
+
+def _translate(
+    kernel: Kernel, table: NDArray[Any] | None, source: Pointer, target: Pointer, count: Index
+) -> None:
+    core = current_core()
+    width = 4 * core.lanes
+    source = source.cast("uint8")
+    target = target.cast("uint8")
+    method = _by_sixteenths if core.lanes >= 8 else _by_quarters
+    has_method = core.lanes >= 8 or core.triple.startswith("aarch64")
+    for start, length in kernel.fixed_chunks(count, width if has_method or table is None else 1):
+        if table is None:
+            Integers.load(kernel, source + start, length).store(target + start)
+        elif length == 1:
+            code = (source + start).get().cast("int64")
+            (target + start).set((kernel.table(table.view("uint8")) + code).get())
+        else:
+            codes = Integers.load(kernel, source + start, length).widened(width)
+            method(kernel, table.view("uint8"), codes).picked(range(length)).store(target + start)
+
+
+def _by_quarters(kernel: Kernel, entries: NDArray[Any], codes: Integers) -> Integers:
+    """`tbx` reads 64 entries, and leaves a lane as it is if its index is past them."""
+    table = kernel.table(entries)
+    result = codes
+    for first in range(0, 256, 64):
+        parts = [Integers.load(kernel, table + (first + i), 16) for i in range(0, 64, 16)]
+        result = result.call("aarch64.neon.tbx4.v16i8", *parts, codes - first)
+    return result
+
+
+def _by_sixteenths(kernel: Kernel, entries: NDArray[Any], codes: Integers) -> Integers:
+    """`vpshufb` reads 16 entries, and gives 0 for a negative index.
+
+    So in each half of the table, a code reads its own row and all before it. The rows hold
+    differences, whose exclusive or is the entry.
+    """
+    width = codes.count
+    rows = entries.reshape(2, 8, 16)
+    differences = np.concatenate([rows[:, :1], rows[:, 1:] ^ rows[:, :-1]], axis=1)
+    table = kernel.table(np.tile(differences, width // 16))
+    shuffle = {32: "x86.avx2.pshuf.b", 64: "x86.avx512.pshuf.b.512"}[width]
+    indexes = [(codes & 0x7F) - 16 * row for row in range(8)]
+
+    def half(start: Pointer) -> Integers:
+        parts = (Integers.load(kernel, start + width * row, width) for row in range(8))
+        pairs = zip(parts, indexes, strict=True)
+        return reduce(operator.xor, (part.call(shuffle, at) for part, at in pairs))
+
+    return codes.choose("slt", 0, half(table + 8 * width), half(table))

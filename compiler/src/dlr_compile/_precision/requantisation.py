@@ -1,0 +1,73 @@
+"""Folds the scale of a layer's output into the layer, as the operator QLinearConv has it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dlr_compile._ir.graph import Node
+from dlr_compile._ir.tensor import Tensor, constant
+from dlr_compile._precision.rewriting import operands
+from dlr_compile._precision.tables import Producer
+
+# Half of int32 is for the sums, and half for the bias.
+LARGEST_SUM = 2**30
+
+
+@dataclass(frozen=True)
+class _Layer:
+    """`sums * step + bias`, and then each of `bounds`."""
+
+    sums: Tensor
+    step: Tensor
+    bias: Tensor | None = None
+    bounds: tuple[tuple[str, Tensor], ...] = ()
+
+
+def in_steps(x: Tensor, scale: Tensor, producer: Producer) -> Tensor | None:
+    """`x / scale` for a positive scale, with no division, if `x` is a layer's result."""
+    layer = _layer_of(x, producer)
+    if layer is None or not np.isfinite(np.asarray((layer.step / scale).known)).all():
+        return None
+    whole = layer.bias and _whole_steps(layer.bias, layer.step)
+    sums = layer.sums + whole if whole else layer.sums
+    result = sums.cast("float32") * (layer.step / scale)
+    if layer.bias and not whole:
+        result = result + layer.bias / scale
+    for function, bound in layer.bounds:
+        result = result.apply(function, bound / scale)
+    return result
+
+
+def _layer_of(x: Tensor, producer: Producer, most_nodes: int = 4) -> _Layer | None:
+    node = producer(x, "elementwise")
+    if node is None or most_nodes == 0 or len(node.inputs) != 2:
+        return None
+    first, second = operands(node)
+    function = node.attributes["function"]
+    if not second.is_constant or first.shape != x.shape or x.dtype != "float32":
+        return None
+    if function == "multiply":
+        sums = _sums_in(producer(first, "elementwise"), producer)
+        return None if sums is None else _Layer(sums, second)
+    layer = _layer_of(first, producer, most_nodes - 1)
+    if layer and function in ("maximum", "minimum"):
+        return replace(layer, bounds=(*layer.bounds, (function, second)))
+    if layer and function == "add" and not layer.bias and not layer.bounds:
+        return replace(layer, bias=second)
+    return None
+
+
+def _sums_in(cast: Node | None, producer: Producer) -> Tensor | None:
+    if cast is None or cast.attributes["function"] != "cast":
+        return None
+    (sums,) = operands(cast)
+    return sums if sums.dtype == "int32" and producer(sums, "conv", "matmul") else None
+
+
+def _whole_steps(bias: Tensor, step: Tensor) -> Tensor | None:
+    """The int32 that a quantiser made the bias from, if it did."""
+    with np.errstate(all="ignore"):
+        steps = np.asarray(bias.known, "float64") / np.asarray(step.known)
+        whole = np.rint(steps)
+        is_whole = (np.abs(steps - whole) <= 1e-6 * np.abs(whole)) & (np.abs(whole) < LARGEST_SUM)
+    return constant(whole, "int32") if is_whole.all() else None

@@ -1,0 +1,215 @@
+"""Products, convolutions, pools and tables of 8-bit codes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dlr_compile._ir.graph import Node, Value
+from dlr_compile._ir.quantised import BYTES
+from dlr_compile._kernels.integer import channelwise, winograd
+from dlr_compile._kernels.integer.coding import Coding
+from dlr_compile._kernels.integer.look_up import Part, joined, looked_up
+from dlr_compile._kernels.integer.outputs import Finish
+from dlr_compile._kernels.integer.patches import Patches
+from dlr_compile._kernels.integer.product import integer_product
+from dlr_compile._kernels.integer.weights import Weights
+from dlr_compile._lowering.context import Context, Replacement
+from dlr_compile._lowering.copies import copied, reshaped
+from dlr_compile._lowering.view import View, inverse
+from dlr_compile._rules.fusion import Fused, channels_last
+
+# So few channels are read where they lie, however far apart.
+_FEW_CHANNELS = 4
+
+
+class _Layer:
+    """A product of centred bytes, and the nodes after it that its kernel computes too."""
+
+    def __init__(self, context: Context, node: Node) -> None:
+        self._context = context
+        self._is_image = node.kind == "conv"
+        self.nodes = [node]
+        self._bias: NDArray[Any] | None = None
+        self._fused: Fused | None = None
+        if user := self._user("elementwise", "add"):
+            self._bias = self._by_column(user)
+            if self._bias is not None:
+                self.nodes.append(user)
+        user = self._user("elementwise", "cast")
+        if user is None or user.outputs[0].dtype != "float32":
+            return
+        self._fused = Fused.after(context, user, self._is_image)
+        self.nodes += self._fused.nodes
+        if (user := self._user("quantise")) and _has_one_coding(user):
+            self.nodes.append(user)
+
+    @property
+    def _output(self) -> Value:
+        return self.nodes[-1].outputs[0]
+
+    def _user(self, kind: str, function: str | None = None) -> Node | None:
+        user = self._context.flow.only_user(self._output)
+        if user is None or user in self._context.claimed or user.inputs[0] is not self._output:
+            return None
+        is_wanted = (user.kind, user.attributes.get("function")) == (kind, function)
+        return user if is_wanted and user.outputs[0].shape == self._output.shape else None
+
+    def _by_column(self, addition: Node) -> NDArray[Any] | None:
+        axis = 1 - self._output.rank if self._is_image else -1
+        return _along(addition.inputs[1], axis, int(self._output.shape[axis]))
+
+    def finish(self) -> Finish:
+        last = self.nodes[-1]
+        coding = _coding_of(self._context, last) if last.kind == "quantise" else None
+        return Finish(self._bias, self._fused.epilogue() if self._fused else None, coding)
+
+    def result(self, matrix: View) -> list[View]:
+        shape = self._output.shape
+        order = channels_last(len(shape)) if self._is_image else range(len(shape))
+        return [reshaped(matrix, tuple(shape[axis] for axis in order)).transposed(inverse(order))]
+
+
+def _has_one_coding(node: Node) -> bool:
+    """Whether a node quantises to bytes, with one scale and one zero point."""
+    return node.outputs[0].dtype in BYTES and all(it.size == 1 for it in node.inputs[1:])
+
+
+def _coding_of(context: Context, node: Node) -> Coding:
+    return Coding(*map(context.view, node.inputs[1:]))
+
+
+def _along(value: Value, axis: int, count: int) -> NDArray[Any] | None:
+    """A constant as a vector, if it varies along no other axis. `axis` counts from the end."""
+    if value.known is None or not value.is_constant:
+        return None
+    if value.size != (value.shape[axis] if value.rank >= -axis else 1):
+        return None
+    return np.broadcast_to(value.known.ravel(), count)
+
+
+def _operands(
+    context: Context, node: Node, axis: int
+) -> tuple[Value, Value, NDArray[Any], NDArray[Any]] | None:
+    """The codes and their zero point, then the weights and theirs for each index of `axis`."""
+    left, right = (context.flow.producer.get(value) for value in node.inputs)
+    if not left or not right or (left.kind, right.kind) != ("centre", "centre"):
+        return None
+    codes, zero = left.inputs
+    weights, zeros = right.inputs
+    if weights.known is None or zero.size != 1 or 0 in (*weights.shape, *codes.shape):
+        return None
+    each = _along(zeros, axis, int(weights.shape[axis]))
+    return None if each is None else (codes, zero, weights.known, each)
+
+
+def _with_channels(view: View, channels: int) -> View:
+    """The same, where the last axis is known to have that length, and can be read in vectors."""
+    fixed = replace(view, shape=(*view.shape[:-1], channels))
+    return fixed if fixed.strides[-1] == 1 or channels <= _FEW_CHANNELS else copied(fixed)
+
+
+def product(context: Context, node: Node) -> Replacement | None:
+    if node.inputs[1].rank != 2 or not (operands := _operands(context, node, -1)):
+        return None
+    codes, zero, weights, zeros = operands
+    layer = _Layer(context, node)
+
+    def build() -> list[View]:
+        left = Patches(_with_channels(context.view(codes), len(weights)), context.view(zero))
+        right = Weights.of(weights[None], zeros[None])
+        return layer.result(integer_product("integer_matmul", left, right, layer.finish()))
+
+    return Replacement(layer.nodes, build)
+
+
+def convolution(context: Context, node: Node) -> Replacement | None:
+    rank = node.inputs[1].rank
+    if not (operands := _operands(context, node, -rank)):
+        return None
+    codes, zero, weights, zeros = operands
+    groups = node.attributes["groups"]
+    axes = node.attributes["axes"]
+    filters, depth = weights.shape[:2]
+    layer = _Layer(context, node)
+
+    def build() -> list[View]:
+        image = _with_channels(context.view(codes).transposed(channels_last(rank)), depth * groups)
+        is_pointwise = all(axis.is_pointwise for axis in axes)
+        left = Patches(image, context.view(zero), () if is_pointwise else axes)
+        rows = weights.transpose(channels_last(rank)).reshape(filters, -1)
+        if depth == 1 and groups == filters > 1 and rows.shape[1] <= channelwise.MOST_TAPS:
+            left = replace(
+                left, codes=image if image.strides[-1] == 1 else copied(image), axes=axes
+            )
+            centred = rows.T.astype("int16") - zeros
+            return layer.result(channelwise.depthwise(left, centred, layer.finish()))
+        matrices = rows.reshape(groups, filters // groups, -1).transpose(0, 2, 1)
+        right = Weights.of(matrices, zeros.reshape(groups, -1))
+        left = replace(left, groups=groups)
+        if winograd.suits(left, right):
+            return layer.result(winograd.convolution(left, right, layer.finish()))
+        return layer.result(integer_product("integer_conv", left, right, layer.finish()))
+
+    return Replacement(layer.nodes, build)
+
+
+def max_pool(context: Context, node: Node) -> Replacement | None:
+    (image,) = node.inputs
+    if image.dtype not in BYTES or not isinstance(image.shape[1], int) or 0 in image.shape:
+        return None
+    order = channels_last(image.rank)
+
+    def build() -> list[View]:
+        view = context.view(image).transposed(order)
+        view = view if view.strides[-1] == 1 else copied(view)
+        return [channelwise.max_pool(view, node.attributes["axes"]).transposed(inverse(order))]
+
+    return Replacement([node], build)
+
+
+def look_up(context: Context, node: Node) -> Replacement | None:
+    """With the tables that follow it, and with a concatenation that is all it is used for."""
+    if not _is_table(node):
+        return None
+    flow = context.flow
+    chain = [node]
+    while (user := flow.only_user(chain[-1].outputs[0])) and _is_table(user):
+        chain.append(user)
+    if user is None or user.kind != "concatenate" or user in context.claimed:
+        return Replacement(chain, lambda: [looked_up(_part(context, chain, node.inputs[0]))])
+    chains = [_tables_before(context, value) for value in user.inputs]
+
+    def build() -> list[View]:
+        parts = [_part(context, *pair) for pair in zip(chains, user.inputs, strict=True)]
+        return [joined(parts, user.attributes["axis"], user.outputs[0].shape)]
+
+    return Replacement([*(it for chain in chains for it in chain), user], build)
+
+
+def _is_table(node: Node) -> bool:
+    result = node.outputs[0] if node.kind == "look_up" else None
+    return result is not None and result.dtype in BYTES and 0 not in result.shape
+
+
+def _tables_before(context: Context, value: Value) -> list[Node]:
+    chain: list[Node] = []
+    while context.flow.only_user(value) and (node := context.flow.producer.get(value)):
+        if not _is_table(node):
+            break
+        chain.insert(0, node)
+        value = node.inputs[0]
+    return chain
+
+
+def _part(context: Context, chain: Sequence[Node], otherwise: Value) -> Part:
+    if not chain:
+        return Part(context.view(otherwise))
+    tables = (np.asarray(node.inputs[1].known) for node in chain)
+    table = reduce(lambda first, second: second[first.view("uint8")], tables)
+    return Part(context.view(chain[0].inputs[0]), table)

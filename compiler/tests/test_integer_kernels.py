@@ -1,0 +1,170 @@
+"""The integer kernels of each core against numpy, over the whole range of bytes. All is exact."""
+
+import itertools
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from compiler.tests.harness import make_model, node
+from compiler.tests.portable_x86 import portable
+from dlr_compile._check import executors
+from dlr_compile._check.runner import started
+from dlr_compile._codegen import core as cores
+from dlr_compile._codegen.objects import write_objects
+from dlr_compile._export import library
+from dlr_compile._export.model import write_model
+from dlr_compile._kernels.integer.weights import Panels
+from dlr_compile._onnx.convert import convert
+from dlr_compile._recipes import platforms
+
+AVX2 = platforms.X86_64_V3
+PLATFORMS = {
+    "avx2": AVX2,
+    "sse2": platforms.X86_64,
+    "avx512": replace(AVX2, core=cores.X86_64_V4),
+    "vnni": replace(AVX2, core=cores.X86_64_V4_VNNI),
+    "neon": platforms.AARCH64,
+    "sdot": platforms.AARCH64_DOTPROD,
+    "armv7": platforms.ARMV7,
+}
+RANDOM = np.random.default_rng(0)
+
+
+def codes(dtype, *shape):
+    limits = np.iinfo(dtype)
+    return RANDOM.integers(limits.min, limits.max, shape, endpoint=True).astype(dtype)
+
+
+def bell(largest, *shape):
+    """Weights that are mostly small, with a few at the limit side by side."""
+    weights = np.clip(RANDOM.normal(0, largest / 8, shape), -largest, largest).astype("int8")
+    weights[8:12, 0] = largest
+    weights[16:20, -1] = -largest - 1
+    return weights
+
+
+def convolved(image, weights, pads=(0, 0, 0, 0), strides=(1, 1), dilations=(1, 1), group=1):
+    padded = np.pad(image, [(0, 0), (0, 0), pads[::2], pads[1::2]])
+    spans = [(taps - 1) * step + 1 for taps, step in zip(weights.shape[2:], dilations, strict=True)]
+    windows = np.lib.stride_tricks.sliding_window_view(padded, spans, (2, 3))
+    windows = windows[:, :, :: strides[0], :: strides[1], :: dilations[0], :: dilations[1]]
+    pairs = zip(np.split(windows, group, 1), np.split(weights, group), strict=True)
+    return np.concatenate([np.einsum("nchwij,fcij->nfhw", *pair) for pair in pairs], 1)
+
+
+def centred(array, zero):
+    return array.astype("int64") - zero
+
+
+def requantised(values, zero):
+    limits = np.iinfo(zero.dtype)
+    return np.clip(np.rint(values) + zero, limits.min, limits.max).astype(zero.dtype)
+
+
+@contextmanager
+def running(model, platform, folder):
+    """AVX-512's kernels are assembled for AVX2, with functions in place of its instructions."""
+    network = convert(model, Path())
+    with pytest.MonkeyPatch.context() as patch:
+        if platform.core.lanes == 16:
+            patch.setattr(
+                library,
+                "write_objects",
+                lambda modules, _, at: write_objects([*map(portable, modules)], AVX2.core, at),
+            )
+        written = write_model(network.main, network.input_names, platform, "vm", folder)
+    with started(folder / "compiled.so", platform) as runner:
+        program = executors.load(folder, runner)
+
+        def run(inputs):
+            results = program([runner.upload(np.asarray(inputs[it])) for it in network.input_names])
+            names = (output.name for output in model.graph.output)
+            return dict(zip(names, map(runner.download, results), strict=True))
+
+        run.kernels = " ".join(written.kernels.names)
+        yield run
+
+
+def assert_equal(found, expected):
+    assert found.keys() == expected.keys()
+    for name, array in expected.items():
+        np.testing.assert_array_equal(found[name], array, name)
+
+
+@pytest.mark.parametrize("platform", PLATFORMS.values(), ids=PLATFORMS)
+def test_every_kernel(platform, tmp_path):
+    # With VNNI, only so many channels repay Winograd's transforms.
+    wide = 64 if platform.core is cores.X86_64_V4_VNNI else 20
+    weights = {"seven": bell(63, 150, 20), "eight": bell(127, 150, 9)}
+    weights |= {"any": codes("uint8", 150, 37), "anyz": codes("uint8", 37)}
+    weights |= {"square": codes("int8", wide + 2, wide, 3, 3), "xz": np.int8(-100)}
+    weights |= {"grouped": codes("int8", 6, wide // 2, 2, 3), "one": np.float32(1)}
+    weights |= {"each": codes("uint8", wide, 1, 3, 3), "eachz": np.uint8(3), "yz": np.int8(5)}
+    weights |= {"step": np.float32(2**-10), "three": np.float32(3), "bias": codes("int32", 6) >> 16}
+    weights["nothing"] = np.int8(0)
+    window = {"pads": (1, 2, 0, 1), "strides": (2, 1), "dilations": (1, 2), "group": 2}
+    padded = {"pads": (1, 1, 1, 1)}
+    nodes = [
+        node("MatMulInteger", "a seven az", "in_fours"),
+        node("MatMulInteger", "a eight az", "in_pairs"),
+        node("MatMulInteger", "a any az anyz", "zero_points"),
+        node("ConvInteger", "x square xz", "winograd", **padded),
+        node("ConvInteger", "x each xz eachz", "depthwise", group=wide, **padded),
+        node("QLinearConv", "x step xz grouped one nothing one yz bias", "coded", **window),
+        node("MaxPool", "x", "pooled", kernel_shape=[2, 1]),
+        node("DequantizeLinear", "x one xz", "real"),
+        node("QuantizeLinear", "real three yz", "table"),
+    ]
+    sets = [
+        {"a": codes("uint8", rows, 150), "az": np.uint8(zero), "x": codes("int8", 2, wide, h, 7)}
+        for rows, zero, h in ((141, 200, 70), (1, 0, 2))
+    ]
+    sets.append({"a": np.full((7, 150), 255, "uint8"), "az": np.uint8(0), "x": sets[1]["x"] | 127})
+    model = make_model(nodes, sets[0], weights, {"a": ["rows", 150], "x": [2, wide, "h", 7]})
+    with running(model, platform, tmp_path) as run:
+        assert ("winograd" in run.kernels) == (platform is not platforms.AARCH64_DOTPROD)
+        assert all(it in run.kernels for it in ("depthwise", "integer_max_pool", "look_up"))
+        for inputs in sets:
+            a = centred(inputs["a"], inputs["az"])
+            x = centred(inputs["x"], weights["xz"])
+            sums = convolved(x, weights["grouped"], **window) + weights["bias"][:, None, None]
+            expected = {
+                "in_fours": a @ weights["seven"],
+                "in_pairs": a @ weights["eight"],
+                "zero_points": a @ centred(weights["any"], weights["anyz"]),
+                "winograd": convolved(x, weights["square"], **padded),
+                "depthwise": convolved(x, centred(weights["each"], 3), group=wide, **padded),
+                "coded": requantised(sums / 1024, weights["yz"]),
+                "pooled": np.maximum(inputs["x"][:, :, 1:], inputs["x"][:, :, :-1]),
+                "table": requantised(x / 3, weights["yz"]),
+            }
+            assert_equal(run(inputs), expected)
+
+
+@pytest.mark.parametrize(("largest", "together"), [(63, 2), (127, 1)])
+def test_the_weights_above_take_the_ways_that_they_are_meant_to(largest, together):
+    with cores.generating_for(AVX2.core):
+        panels = Panels.fastest(bell(largest, 150, 20)[None])
+        assert (panels.dot.dtype, panels.dot.together) == ("uint8", together)
+        assert panels.excess is not None
+        assert Panels.fastest(codes("int8", 1, 150, 20)).dot.dtype == "int16"
+
+
+@pytest.mark.parametrize(("channels", "is_winograd"), [(114, True), (116, False)])
+def test_winograd_is_exact_up_to_the_largest_sum_that_it_takes(channels, is_winograd, tmp_path):
+    """114 * 9 * 128 * 255 is just below 2**25."""
+    weights = np.full((16, channels, 3, 3), -128, "int8")
+    weights[1] = 127
+    weights[2, :, 1] = 127
+    image = np.full((3, channels, 10, 10), 255, "uint8")
+    # The signs that make the transformed pixels largest.
+    for number, signs in ((1, [1, 0, 0, 0, 1, 0]), (2, [0, 0, 0, 1, 1, 0])):
+        for y, x in itertools.product(range(6), repeat=2):
+            image[number, :, y, x] = 255 * (signs[y] == signs[x])
+    model = make_model(node("ConvInteger", "x w"), {"x": image}, {"w": weights})
+    with running(model, AVX2, tmp_path) as run:
+        assert ("winograd" in run.kernels) == is_winograd
+        assert_equal(run({"x": image}), {"y": convolved(centred(image, 0), weights)})
