@@ -103,9 +103,11 @@ def test_reductions_of_nothing():
         good,
         (empty, "at least 1, found 0"),
     )
-    nodes = [node(f"Reduce{kind}", "x axes", kind) for kind in ("Max", "Min", "Sum", "Prod")]
+    nodes = [
+        node(f"Reduce{kind}", "x axes", kind) for kind in ("Max", "Min", "Sum", "Prod", "Mean")
+    ]
     found = compiled(make_model(nodes, good, {"axes": ints(1)}, shapes))(empty)
-    assert [np.unique(it).tolist() for it in found] == [[-np.inf], [np.inf], [0], [1]]
+    assert [np.unique(it).tolist() for it in found] == [[-np.inf], [np.inf], [0], [1], [0]]
 
 
 def test_sizes_from_data():

@@ -15,6 +15,7 @@ from dlr_compile._ir.graph import InvalidError
 from dlr_compile._ir.layout import axis_of, broadcast_to, reshape, squeeze, unsqueeze
 from dlr_compile._ir.requirements import broadcast_shapes, require_at_least, require_equal
 from dlr_compile._ir.tensor import Tensor, from_known
+from dlr_compile._sizes.functions import maximum
 from dlr_compile._sizes.polynomial import product
 
 
@@ -30,7 +31,8 @@ def mean(x: Tensor, axes: Iterable[int], keep: bool = True) -> Tensor:
     # The count, or the sum, may be more than a 16-bit float holds.
     wide = x.cast("float32") if x.dtype.endswith("float16") else x
     total = reduce("add", wide, reduced, keep)
-    return (total / product(x.shape[axis] for axis in reduced)).cast(x.dtype)
+    # As in onnxruntime, the mean of nothing is 0.
+    return (total / maximum(product(x.shape[axis] for axis in reduced), 1)).cast(x.dtype)
 
 
 def _reduce(function: str, x: Tensor, axes: list[int]) -> Tensor:

@@ -25,6 +25,8 @@ class Tensor(Value):
     """Operators broadcast. A number or a size takes the type of the tensor beside it."""
 
     __array_priority__ = 2
+    # The float32 tensor that a float16 one was rounded from, if readers may take that instead.
+    unrounded: Tensor | None = None
 
     def __add__(self, other: Operand) -> Tensor:
         return elementwise("add", self, other)
@@ -81,6 +83,8 @@ class Tensor(Value):
     def cast(self, dtype: str) -> Tensor:
         if dtype == self.dtype:
             return self
+        if self.unrounded and dtype == self.unrounded.dtype:
+            return self.unrounded
         if self.known is not None and self.is_constant:
             with np.errstate(all="ignore"):
                 return constant(self.known.astype(dtypes.numpy_dtype(dtype)))

@@ -69,7 +69,7 @@ def declared_shape(value: onnx.ValueInfoProto) -> list[int | str]:
     """An open dimension with no name of its own is called `INPUT.AXIS`."""
 
     def size_of(axis: int, dimension: onnx.TensorShapeProto.Dimension) -> int | str:
-        if dimension.dim_value > 0:
+        if dimension.HasField("dim_value") and dimension.dim_value >= 0:
             return int(dimension.dim_value)
         return (
             f"{value.name}.{axis}" if dimension.dim_param in _NO_NAMES else str(dimension.dim_param)

@@ -12,7 +12,7 @@ from pathlib import Path
 import onnx
 from onnx import defs
 
-from dlr_compile._ir.graph import InvalidError, UnsupportedError, current_block, on_behalf_of
+from dlr_compile._ir.graph import InvalidError, Node, UnsupportedError, current_block, on_behalf_of
 from dlr_compile._ir.symbols import measured
 from dlr_compile._ir.tensor import Tensor
 from dlr_compile._onnx import folding
@@ -56,6 +56,15 @@ def _name_of(node: onnx.NodeProto) -> str:
     if node.name or not node.output:
         return f"node {node.name[:_LONGEST_NAME]!r}"
     return f"the node that gives {node.output[0][:_LONGEST_NAME]!r}"
+
+
+def _keep_unrounded(built: Sequence[Node], results: Sequence[Item]) -> None:
+    """As in onnxruntime, float16 arithmetic stays in float32 from one node to the next."""
+    for node in built:
+        if node.attributes.get("function") == "cast" and node.outputs[0] in results:
+            match (*node.inputs, *node.outputs):
+                case (Tensor(dtype="float32") as wide, Tensor(dtype="float16") as narrow):
+                    narrow.unrounded = wide
 
 
 class NodeConverter:
@@ -159,8 +168,11 @@ class NodeConverter:
             ):
                 return folded
             raise
+        built = current_block().nodes[built_before:]
+        if node.op_type not in ("Cast", "CastLike"):
+            _keep_unrounded(built, results)
         # Quantised weights are to stay small.
-        is_kept = any(it.kind == "dequantise" for it in current_block().nodes[built_before:])
+        is_kept = any(it.kind == "dequantise" for it in built)
         if (
             not is_kept
             and folding.can_fold(node, inputs)

@@ -9,7 +9,9 @@ from onnx import defs, helper
 
 from dlr_compile._dtypes import numpy_dtype
 from dlr_compile._ir.graph import UnsupportedError
+from dlr_compile._ir.tensor import Tensor
 from dlr_compile._operators.call import Item
+from dlr_compile._sizes.polynomial import is_fixed
 
 # onnx's stubs leave out what a schema knows of its function.
 Schema = Any
@@ -53,5 +55,10 @@ def body_of(
         )
     function: onnx.FunctionProto = onnx.FunctionProto.FromString(body)
     if not function.node:
+        if not all(is_fixed(*item.shape) for item in inputs if isinstance(item, Tensor)):
+            raise UnsupportedError(
+                "ONNX defines no way to compute it with these sizes open; fix those of its weights "
+                "and heads with --dim"
+            )
         raise UnsupportedError("ONNX defines no way to compute it with these inputs and attributes")
     return function

@@ -20,7 +20,7 @@ def _shrink(x: Tensor, limit: float, bias: float) -> Tensor:
 
 
 # Each takes the input, and a function from the name of an attribute to its value.
-_FORMULAS: dict[str, Callable[[Tensor, Callable[[str], float]], Tensor]] = {
+_FORMULAS: dict[str, Callable[[Tensor, Callable[..., float]], Tensor]] = {
     "Celu": lambda x, given: _exponential(x, given("alpha"), given("alpha")),
     "Elu": lambda x, given: _exponential(x, given("alpha")),
     "HardSigmoid": lambda x, given: hard_sigmoid(x, given("alpha"), given("beta")),
@@ -32,7 +32,8 @@ _FORMULAS: dict[str, Callable[[Tensor, Callable[[str], float]], Tensor]] = {
     "Softplus": lambda x, _: softplus(x),
     "Softsign": lambda x, _: x / (x.apply("abs") + 1),
     "Swish": lambda x, given: x * (x * given("alpha")).apply("sigmoid"),
-    "ThresholdedRelu": lambda x, given: where(x > given("alpha"), x, 0),
+    # ONNX has a schema for it, and so a default, only since opset 10.
+    "ThresholdedRelu": lambda x, given: where(x > given("alpha", 1), x, 0),
 }
 
 

@@ -2,8 +2,11 @@
 
 from functools import reduce
 
-from dlr_compile._dtypes import FLOATS, item_bytes, limits
+import ml_dtypes
+
+from dlr_compile._dtypes import FLOATS, item_bytes, limits, numpy_dtype
 from dlr_compile._ir.compute import compute
+from dlr_compile._ir.functions import FUNCTIONS
 from dlr_compile._ir.graph import InvalidError, UnsupportedError
 from dlr_compile._ir.layout import axis_of, reshape
 from dlr_compile._ir.tensor import Tensor, elementwise, where
@@ -35,12 +38,18 @@ _VARIADIC = {"Sum": "add", "Mean": "add", "Max": "maximum", "Min": "minimum"}
 _LARGEST_MULTIPLIED = 4
 
 
+def _applied(function: str, *operands: Tensor) -> Tensor:
+    if any(x.dtype != "float16" for x in operands) or FUNCTIONS[function].gives_bool:
+        return elementwise(function, *operands)
+    return elementwise(function, *(x.cast("float32") for x in operands)).cast("float16")
+
+
 @operator(*_UNARY)
 def unary(call: Call) -> Tensor:
     x = call.input()
     if call.operator == "Erf" and x.dtype not in FLOATS:
         return x.cast("float64").apply("erf").cast(x.dtype)
-    return x.apply(_UNARY[call.operator])
+    return _applied(_UNARY[call.operator], x)
 
 
 def _operands(call: Call) -> tuple[Tensor, Tensor]:
@@ -55,7 +64,7 @@ def _operands(call: Call) -> tuple[Tensor, Tensor]:
 
 @operator(*_BINARY)
 def binary(call: Call) -> Tensor:
-    return elementwise(_BINARY[call.operator], *_operands(call))
+    return _applied(_BINARY[call.operator], *_operands(call))
 
 
 @operator(*_MIRRORED)
@@ -122,6 +131,10 @@ def clip(call: Call) -> Tensor:
     x = call.input()
     for position, name, function in ((1, "min", "maximum"), (2, "max", "minimum")):
         bound = call.attribute(name, call.optional(position))
+        if bound is None and x.dtype in FLOATS:
+            # An infinity still becomes finite.
+            facts = ml_dtypes.finfo(numpy_dtype(x.dtype))  # type: ignore[no-untyped-call]
+            bound = float(getattr(facts, name))
         if bound is not None:
             x = x.apply(function, reshape(bound, []) if isinstance(bound, Tensor) else bound)
     return x

@@ -212,7 +212,16 @@ def count_grams(call: Call) -> Tensor:
     zeros = full([*x.shape[:-1], max(call.required("ngram_indexes")) + 1], 0, "float32")
     counts = update("count_grams", x.shape[:-1], [x, tree], zeros, body, length * _SEARCH_COST)
     mode = call.choice("mode", "TF", "IDF", "TFIDF")
-    weights = call.attribute("weights") or [1]
+    weights = _column_weights(call)
     if mode == "TF":
         return counts
     return (counts.apply("minimum", 1) if mode == "IDF" else counts) * _per_feature(weights, counts)
+
+
+def _column_weights(call: Call) -> list[float]:
+    """The attribute has them in the order of the pool."""
+    columns = call.required("ngram_indexes")
+    pairs = {*zip(columns, call.attribute("weights") or [1] * len(columns), strict=True)}
+    if len(weights := dict(pairs)) < len(pairs):
+        raise UnsupportedError("n-grams of different weights share a column; give each its own")
+    return [weights.get(column, 0) for column in range(max(columns) + 1)]

@@ -99,8 +99,11 @@ def root_mean_square_normalisation(call: Call) -> Tensor:
 @operator("MeanVarianceNormalization")
 def mean_variance_normalisation(call: Call) -> Tensor:
     x = widened(call.input())
-    axes = call.attribute("axes", [0, 2, 3])
+    # The attributes other than `axes` are onnxruntime's, for opsets before 9.
+    axes = call.attribute("axes", [0, 1, 2, 3] if call.attribute("across_channels") else [0, 2, 3])
     deviation = x - mean(x, axes)
+    if not call.attribute("normalize_variance", 1):
+        return deviation.cast(call.input().dtype)
     spread = mean(deviation * deviation, axes).apply("sqrt")
     epsilon: float = call.attribute("epsilon", 1e-9)
     return (deviation / (spread + epsilon)).cast(call.input().dtype)

@@ -123,10 +123,9 @@ def _both_classes(call: Call, score: Tensor, is_probability: bool) -> Tensor:
     transform = _named(call, "post_transform", _TRANSFORMS)
     if transform == "PROBIT":
         return _probit(concatenate([1 - score, score], 1))
-    if is_probability:
-        return concatenate([1 - score, score], 1)
-    pair = concatenate([-score, score], 1)
-    return pair.apply("sigmoid") if transform == "LOGISTIC" else pair
+    if transform == "LOGISTIC":
+        return concatenate([-score, score], 1).apply("sigmoid")
+    return concatenate([1 - score if is_probability else -score, score], 1)
 
 
 def _listed(call: Call, name: str) -> list[Any]:

@@ -43,8 +43,8 @@ def reduction(call: Call) -> Tensor:
     x = call.input()
     if_none = [] if call.attribute("noop_with_empty_axes") else range(x.rank)
     axes = sorted({axis_of(axis, x.rank) for axis in call.ints("axes", 1) or if_none})
-    result = _REDUCTIONS[call.operator](widened(x), axes).cast(x.dtype)
-    return result if call.attribute("keepdims") else squeeze(result, *axes)
+    result = _REDUCTIONS[call.operator](widened(x), axes)
+    return (result if call.attribute("keepdims") else squeeze(result, *axes)).cast(x.dtype)
 
 
 @operator("ArgMax", "ArgMin")

@@ -203,7 +203,10 @@ def _slice_axis(x: Tensor, axis: int, start: Size, end: Size, step: Size) -> Ten
 
     first = position(start, 0)
     direction = sizes.select(is_forward, 1, -1)
-    distance = sizes.maximum((position(end, is_forward - 1) - first) * direction, 0)
+    # Going backward too, onnxruntime takes the largest int32 or int64 for "to the end".
+    is_endless = sizes.maximum(sizes.equal(end, 2**31 - 1), sizes.at_least(end, FARTHEST))
+    stop = sizes.select(sizes.select(is_forward, 0, is_endless), -1, position(end, is_forward - 1))
+    distance = sizes.maximum((stop - first) * direction, 0)
     return layout.take_range(x, axis, first, sizes.ceil_divide(distance, step * direction), step)
 
 

@@ -63,6 +63,8 @@ def transform(call: Call) -> Tensor:
         result = fourier(_fitted(x, length), -1, x.dtype)
         result = _first_half(result) if is_halved else result
     elif is_halved:
+        # ONNX drops the bins that are too many, and onnxruntime does not.
+        require_at_least(length, 2 * given - 2, "the length, for so many bins,")
         result = take_range(fourier(_mirrored(x, length), 1, x.dtype), x.rank - 1, 0, 1) / length
     else:
         result = fourier(_fitted(x, length), 1, x.dtype) / length

@@ -124,7 +124,8 @@ def _unpooled_shape(call: Call) -> list[Size]:
     pads = per_axis(call, "pads", 2 * rank, 0)
     if (asked := call.optional(2)) is not None:
         require_shape((x.rank,), asked.shape, "output_shape")
-        return list(read_shape(asked))
+        found = read_shape(asked)
+        return [*require_shape(x.shape[:2], found[:2], "output_shape"), *found[2:]]
     shape = list(x.shape[:2])
     for axis, size in enumerate(spatial_shape(x)):
         shape.append((size - 1) * strides[axis] + taps[axis] - pads[axis] - pads[rank + axis])
