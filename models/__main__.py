@@ -28,6 +28,16 @@ _FORWARDED = {
         ("-m", "models.commands.fixtures"),
         ("tvm", "extra"),
     ),
+    "conformance": _Forwarded(
+        "run ONNX's operator tests, and write docs/operators.md",
+        ("-m", "compiler.tests.conformance"),
+        ("tvm", "extra", "dev"),
+    ),
+    "properties": _Forwarded(
+        "compare random models with onnxruntime",
+        ("-m", "compiler.tests.properties"),
+        ("tvm", "extra", "dev"),
+    ),
     "python": _Forwarded(
         "run the pinned Python with the repository importable", (), ("tvm", "extra", "dev")
     ),

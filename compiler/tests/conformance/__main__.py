@@ -1,4 +1,4 @@
-"""Runs ONNX's operator tests, or those whose names match a pattern."""
+"""Runs ONNX's operator tests. Without arguments: all, in both forms, for the manual's page."""
 
 import argparse
 import re
@@ -13,9 +13,10 @@ from compiler.tests.conformance.suite import (
     judge_alone,
     with_open_dimensions,
 )
-from compiler.tests.conformance.table import page
+from compiler.tests.conformance.table import COMMAND, page
 
 LEAST_SHARE_RIGHT = 0.95
+PAGE = Path(__file__).parents[3] / "docs/operators.md"
 
 
 def run(pattern, is_open, judged_by=judge):
@@ -37,26 +38,23 @@ def run(pattern, is_open, judged_by=judge):
 def passes(verdicts):
     counts = Counter(verdicts.values())
     least = LEAST_SHARE_RIGHT * (counts[Verdict.RIGHT] + counts[Verdict.REFUSED])
-    return counts[Verdict.WRONG] == 0 and counts[Verdict.RIGHT] >= least
+    return counts[Verdict.WRONG] == 0 and counts[Verdict.RIGHT] >= max(least, 1)
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(prog=COMMAND, description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="a regular expression")
     parser.add_argument("--open", action="store_true", help="with the inputs' dimensions left open")
     parser.add_argument("--all", action="store_true", help="also those that onnxruntime fails")
-    parser.add_argument(
-        "--page", type=Path, help="run all in both forms, and write the manual's page"
-    )
     arguments = parser.parse_args()
-    if arguments.page is None:
+    if any(vars(arguments).values()):
         return passes(
             run(arguments.pattern, arguments.open, judge_alone if arguments.all else judge)
         )
     fixed = run("", is_open=False)
     opened = run("", is_open=True)
-    arguments.page.write_text(page(fixed, opened))
-    return passes(fixed) and Verdict.WRONG not in opened.values()
+    PAGE.write_text(page(fixed, opened))
+    return passes(fixed) and passes(opened)
 
 
 sys.exit(not main())
