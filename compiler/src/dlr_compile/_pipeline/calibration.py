@@ -18,13 +18,14 @@ from dlr_compile._progress import step
 from dlr_compile._recipes.this_machine import default_recipe
 
 
-def peaks_on(
+def ranges_on(
     samples: Sequence[Sequence[Array]], network: Network, values: Sequence[Value]
-) -> list[float]:
-    """The largest magnitude of each value, over all samples."""
+) -> list[tuple[float, float]]:
+    """The lowest and the highest of each value, over all samples and 0."""
     platform = default_recipe().platform
     probe = Block(network.main.parameters, network.main.nodes, [*values])
-    peaks = np.zeros(len(values))
+    lows = np.zeros(len(values))
+    highs = np.zeros(len(values))
     description = f"calibrating {len(values)} values on {len(samples)} samples"
     with step(description), tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
@@ -34,9 +35,11 @@ def peaks_on(
                 program = executors.load(folder, runner)
                 for sample in samples:
                     arrays = map(runner.download, program([*map(runner.upload, sample)]))
-                    peaks = np.maximum(peaks, [np.abs(array).max(initial=0) for array in arrays])
+                    ends = np.array([(it.min(initial=0), it.max(initial=0)) for it in arrays])
+                    lows = np.minimum(lows, ends[:, 0])
+                    highs = np.maximum(highs, ends[:, 1])
         except InputError as error:
             raise CompileError(f"the model refuses a calibration sample: {error}") from error
         except CannotRunError as error:
             raise CompileError(f"cannot calibrate, because {error}") from error
-    return [float(peak) for peak in peaks]
+    return list(zip(lows.tolist(), highs.tolist(), strict=True))

@@ -15,7 +15,7 @@ from dlr_compile._onnx.dimensions import fix_dimensions, input_specs, open_dimen
 from dlr_compile._onnx.reference import Reference
 from dlr_compile._onnx.refusals import reason_for
 from dlr_compile._onnx.source import find_onnx_file, load_onnx
-from dlr_compile._pipeline.calibration import peaks_on
+from dlr_compile._pipeline.calibration import ranges_on
 from dlr_compile._pipeline.description import describe
 from dlr_compile._pipeline.destination import staged_folder
 from dlr_compile._pipeline.samples import read_samples
@@ -67,7 +67,7 @@ def _in_precision(
     network: Network, precision: Precision, calibration: Sequence[Sequence[Array]]
 ) -> Block:
     if precision == Precision.INT8:
-        return quantise(network.main, lambda values: peaks_on(calibration, network, values))
+        return quantise(network.main, lambda values: ranges_on(calibration, network, values))
     return halve(network.main) if precision == Precision.FP16 else network.main
 
 
