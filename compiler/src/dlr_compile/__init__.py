@@ -5,7 +5,6 @@ Importing this package is quick and changes nothing. The first `compile` loads o
 
 from dlr_compile._api import compile, recipes
 from dlr_compile._errors import CompileError
-from dlr_compile._version import VERSION as _VERSION
+from dlr_compile._version import __version__
 
 __all__ = ["CompileError", "__version__", "compile", "recipes"]
-__version__ = _VERSION

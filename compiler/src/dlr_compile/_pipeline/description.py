@@ -14,7 +14,7 @@ from dlr_compile._onnx.source import Source
 from dlr_compile._progress import warn
 from dlr_compile._recipes.recipe import Recipe
 from dlr_compile._sizes.polynomial import as_atom
-from dlr_compile._version import VERSION
+from dlr_compile._version import __version__
 
 # The runtime reads 4 MiB of metadata.
 _MOST_PROPERTY_BYTES = 3 << 20
@@ -61,7 +61,7 @@ def _provenance(source: Source, recipe: Recipe) -> dict[str, object]:
     }
     return {
         "compiler": "dlr-compile",
-        "compiler_version": VERSION,
+        "compiler_version": __version__,
         "recipe": recipe.name,
         "source_sha256": source.sha256,
         "external_data_sha256": {
