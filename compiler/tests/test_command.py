@@ -101,6 +101,13 @@ def test_a_model_and_its_weights_may_be_links_into_a_cache(tmp_path):
     _compile_and_test(tmp_path / "snapshot/model.onnx")
 
 
+def test_a_large_weight_is_read_from_its_place_in_the_file(tmp_path):
+    weights = {"first": floats(300, 2048), "large": floats(2049, 2048)}
+    nodes = [node("MatMul", "x first", "wide"), node("Gemm", "wide large", transB=1)]
+    model = make_model(nodes, {"x": floats(1, 300)}, weights)
+    _compile_and_test(_saved(model, tmp_path, save_as_external_data=True, location="weights"))
+
+
 def test_weights_that_are_missing_cut_short_or_elsewhere_are_refused(tmp_path):
     source = _split(tmp_path / "source")
     weights = source.with_name("weights")

@@ -27,7 +27,7 @@ def printed_line(width: int) -> Array:
     """Scaled to [-1, 1]."""
     picture = Image.new("RGB", (width, _LINE_HEIGHT), "white")
     ImageDraw.Draw(picture).text((4, 6), TEXT, fill="black", font_size=30)
-    return np.asarray(np.transpose(picture, (2, 0, 1))[None] / 127.5 - 1, "float32")
+    return np.asarray(np.array(picture).transpose(2, 0, 1)[None] / 127.5 - 1, "float32")
 
 
 def warble(seconds: int) -> Array:

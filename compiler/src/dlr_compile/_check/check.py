@@ -26,7 +26,7 @@ from dlr_compile._onnx.reference import Reference, ReferenceFailedError
 from dlr_compile._progress import say, warn
 from dlr_compile._recipes.recipe import Precision, Recipe
 
-# After this time, no further made-up case is begun.
+# After this time, no further made-up case is begun, unless this processor has run only one.
 _SECONDS_FOR_CASES = 20
 _SECONDS_FOR_A_RUN = 300
 _SECONDS_FOR_AN_EMULATED_RUN = 45
@@ -155,8 +155,9 @@ class _Check:
             return
         network = self._subject.network
         if not given or (network.dimensions and self._runner):
+            fewest = 1 if is_emulated(self._subject.recipe.platform) else 2
             for sizes in size_choices(network):
-                if self._stored and time.monotonic() > deadline:
+                if self._stored >= fewest and time.monotonic() > deadline:
                     return
                 if (inputs := made_up_inputs(network, sizes, self._receive)) is not None:
                     yield _Case(inputs, is_given=False, is_stored=not given)

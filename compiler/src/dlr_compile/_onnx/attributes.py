@@ -9,6 +9,7 @@ import onnx
 from onnx import AttributeProto, helper, numpy_helper
 
 from dlr_compile._ir.tensor import Tensor, constant
+from dlr_compile._onnx.external_data import external_array
 
 
 def read_tensor(proto: onnx.TensorProto | onnx.SparseTensorProto, folder: Path) -> Tensor:
@@ -25,11 +26,8 @@ def read_tensor(proto: onnx.TensorProto | onnx.SparseTensorProto, folder: Path) 
         )
         return constant(dense)
     if proto.data_location == onnx.TensorProto.EXTERNAL:
-        # onnx loads the data into the message, which must stay small enough to be serialised.
-        original = proto
-        proto = onnx.TensorProto()
-        proto.CopyFrom(original)
-    return constant(numpy_helper.to_array(proto, str(folder)))
+        return constant(external_array(proto, folder))
+    return constant(numpy_helper.to_array(proto))
 
 
 def attribute_value(

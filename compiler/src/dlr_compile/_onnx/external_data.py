@@ -1,13 +1,20 @@
 """The weights that a model keeps in other files."""
 
+import math
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
+import numpy as np
 import onnx
-from onnx import external_data_helper
+from onnx import external_data_helper, helper, numpy_helper
 
+from dlr_compile._dtypes import ALL
 from dlr_compile._errors import CompileError
+from dlr_compile._formats.cases import Array
+
+# Each mapping keeps a file open, so only the few large weights get one.
+_FEWEST_MAPPED_BYTES = 16 << 20
 
 
 def locate_external_data(model: onnx.ModelProto, path: Path) -> tuple[Path, dict[str, Path]]:
@@ -27,6 +34,25 @@ def locate_external_data(model: onnx.ModelProto, path: Path) -> tuple[Path, dict
     return folder, files
 
 
+def external_array(tensor: onnx.TensorProto, folder: Path) -> Array:
+    """A large one is mapped, so that it takes no memory that the system cannot have back."""
+    fields = _fields(tensor)
+    dtype = np.dtype(helper.tensor_dtype_to_np_dtype(tensor.data_type))
+    size = math.prod(tensor.dims) * dtype.itemsize
+    offset = int(fields.get("offset", 0))
+    is_plain = dtype.name in ALL and fields.get("length") == str(size)
+    if is_plain and size >= _FEWEST_MAPPED_BYTES and offset % dtype.itemsize == 0:
+        return np.memmap(folder / fields["location"], dtype, "r", offset, tuple(tensor.dims))
+    # onnx loads the data into the message, which must stay small enough to be serialised.
+    copy = onnx.TensorProto()
+    copy.CopyFrom(tensor)
+    return numpy_helper.to_array(copy, str(folder))
+
+
+def _fields(tensor: onnx.TensorProto) -> dict[str, str]:
+    return {entry.key: entry.value for entry in tensor.external_data}
+
+
 def _external_tensors(model: onnx.ModelProto) -> list[onnx.TensorProto]:
     tensors = external_data_helper._get_all_tensors(model)
     return [tensor for tensor in tensors if tensor.data_location == onnx.TensorProto.EXTERNAL]
@@ -38,7 +64,7 @@ def _locations(model: onnx.ModelProto) -> Iterator[onnx.StringStringEntryProto]:
 
 
 def _require_within_file(tensor: onnx.TensorProto, files: Mapping[str, Path]) -> None:
-    fields = {entry.key: entry.value for entry in tensor.external_data}
+    fields = _fields(tensor)
     numbers = [fields.get(key, "0") for key in ("offset", "length")]
     if "location" not in fields or not all(number.isdecimal() for number in numbers):
         raise CompileError(f"expected a file and a place for {tensor.name!r}, found {fields}")
