@@ -5,8 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import pytest
 from onnx import helper, numpy_helper
 
+from dlr_compile._errors import CompileError
 from dlr_compile._export.model import write_model
 from dlr_compile._no_telemetry import import_onnxruntime
 from dlr_compile._onnx.convert import convert
@@ -94,6 +96,12 @@ def compiled(model, executor="vm", platform=X86_64_V3):
 
     run.kernels = written.kernels.names
     return run
+
+
+def refusal(model, **options):
+    with pytest.raises(CompileError) as caught:
+        compiled(model, **options)
+    return str(caught.value)
 
 
 def _to_tvm(array):

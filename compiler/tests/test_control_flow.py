@@ -169,9 +169,10 @@ def test_scan_runs_along_any_axis_of_open_length(direction):
     assert_matches(make_model(scan, sets[0], shapes={"x": [3, "steps"]}), *sets)
 
 
-def test_sequences_of_known_length_are_taken_apart_while_compiling():
+@pytest.mark.parametrize("inputs", ["x", "x one"])
+def test_sequences_of_known_length_are_taken_apart_while_compiling(inputs):
     nodes = [
-        node("SplitToSequence", "x", "columns", axis=1, keepdims=0),
+        node("SplitToSequence", inputs, "columns", axis=1, keepdims=0),
         node("SequenceErase", "columns one", "fewer"),
         node("SequenceAt", "columns position", "picked"),
         node("SequenceInsert", "fewer picked one", "changed"),

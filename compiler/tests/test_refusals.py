@@ -1,16 +1,8 @@
 """What cannot be compiled is refused by node, all at once, with a way out."""
 
 import onnx
-import pytest
 
-from compiler.tests.harness import assert_matches, compiled, floats, ints, make_model, node
-from dlr_compile._errors import CompileError
-
-
-def refusal(model, **options):
-    with pytest.raises(CompileError) as caught:
-        compiled(model, **options)
-    return str(caught.value)
+from compiler.tests.harness import assert_matches, floats, ints, make_model, node, refusal
 
 
 def test_every_unsupported_node_is_listed_even_behind_another():
@@ -47,10 +39,9 @@ def test_what_must_be_constant_is_named():
 
 
 def test_a_size_that_must_be_fixed_gets_its_option():
-    nodes = [node("SplitToSequence", "x", "parts"), node("ConcatFromSequence", "parts", axis=1)]
-    assert "--dim rows=SIZE" in refusal(
-        make_model(nodes, {"x": floats(2, 3)}, shapes={"x": ["rows", 3]})
-    )
+    inputs = {"x": floats(2, 3), "places": ints(1, 0)}
+    model = make_model(node("GatherND", "x places"), inputs, shapes={"places": ["depth"]})
+    assert "--dim depth=SIZE" in refusal(model)
 
 
 def test_a_model_that_no_input_fits_says_why():

@@ -98,7 +98,8 @@ def reductions(d):
     shape = d.shape()
     axes = d.axes(len(shape))
     kind = d.pick(*_REDUCTIONS)
-    dtype = d.pick("float32", "float32", "float64", "float32" if kind == "Prod" else "int32")
+    integers = ["int32"] * (kind not in ("Prod", "LogSumExp"))
+    dtype = d.pick("float32", "float32", "float64", *integers)
     # Whether onnxruntime takes a NaN for an extreme depends on where it lies.
     x = _odd_floats(d, shape, dtype, has_nan=kind not in ("Max", "Min", "LogSumExp"))
     if d.opset < (13 if kind == "Sum" else 18):

@@ -63,7 +63,7 @@ def trial(name, seed, is_compared=True) -> Iterator[tuple[Outcome, str]]:
         platform = PLATFORMS[draws[0].pick(*PLATFORMS)]
         ours, refusal = _attempt(CompileError, compiled, model, "vm", platform)
     except Exception:
-        yield Outcome.CRASH, traceback.format_exc(-2)
+        yield Outcome.CRASH, traceback.format_exc(-2, chain=False)
         return
     for draw in draws:
         found, our_problem = _attempt(RunError, ours, draw.inputs) if ours else (None, refusal)

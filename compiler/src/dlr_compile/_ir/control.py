@@ -2,7 +2,15 @@
 
 from collections.abc import Callable, Sequence
 
-from dlr_compile._ir.graph import Block, InvalidError, UnsupportedError, Value, add_node, building
+from dlr_compile._ir.graph import (
+    Block,
+    InvalidError,
+    UnsupportedError,
+    Value,
+    add_node,
+    building,
+    current_block,
+)
 from dlr_compile._ir.symbols import measure, measured
 from dlr_compile._ir.tensor import Tensor
 from dlr_compile._sizes.polynomial import Size, symbols_in
@@ -80,5 +88,10 @@ def _relaxed(form: Form, value: Value) -> Form:
     ]
 
 
-def is_known_outside(size: Size, block: Block) -> bool:
-    return all(symbol.source.scope is not block for symbol in symbols_in(size))
+def seen_outside(shape: Sequence[Size | None]) -> tuple[Size | None, ...]:
+    """With `None` for each size that only the current block knows."""
+
+    def is_own(size: Size) -> bool:
+        return any(symbol.source.scope is current_block() for symbol in symbols_in(size))
+
+    return tuple(None if size is None or is_own(size) else size for size in shape)

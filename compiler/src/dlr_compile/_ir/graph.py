@@ -77,6 +77,11 @@ def current_block() -> Block:
     return _BLOCK.get()
 
 
+def producer_of(value: Value) -> Node | None:
+    """If it is in the current block."""
+    return next((node for node in reversed(current_block().nodes) if value in node.outputs), None)
+
+
 @contextmanager
 def building(block: Block) -> Iterator[Block]:
     token = _BLOCK.set(block)

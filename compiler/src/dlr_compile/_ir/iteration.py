@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from dlr_compile._codegen.elements import Elements, Indices
 from dlr_compile._codegen.function import Function
 from dlr_compile._ir.compute import script, update
-from dlr_compile._ir.control import branch, is_known_outside, repeat
-from dlr_compile._ir.graph import Block, building, current_block
-from dlr_compile._ir.layout import concatenate, full, reshape, take_range
+from dlr_compile._ir.control import branch, repeat, seen_outside
+from dlr_compile._ir.graph import Block, building
+from dlr_compile._ir.layout import concatenate, full, reshape, squeeze, take_range
 from dlr_compile._ir.requirements import require, require_at_least
 from dlr_compile._ir.symbols import read_shape
 from dlr_compile._ir.tensor import Tensor, constant, of_sizes
@@ -23,6 +23,8 @@ class Outcome:
     goes_on: Tensor
     carried: Sequence[Tensor]
     stacked: Sequence[Tensor]
+    # Vectors of any length, which are put end to end.
+    joined: Sequence[Tensor] = ()
 
 
 # Takes the number of the step, as an int64 scalar, and the carried values.
@@ -53,28 +55,39 @@ class _Stack:
         for before, now in zip(self._shape_from(carried), item.shape, strict=True):
             agrees = sizes.maximum(sizes.equal(before, now), sizes.equal(count, 0))
             require(agrees, "expected a dimension of {} from each step, found {}", before, now)
-        start = count * item.size
-        needed = start + item.size
-        (roomy,) = branch(
-            of_sizes(sizes.at_least(buffer.size, needed)).cast("bool"),
-            lambda: [buffer],
-            lambda: [concatenate([buffer, full([needed], 0, self.dtype)], 0)],
-        )
-        require_at_least(roomy.size, needed, "the room for the steps' results")
-
-        def append(_code: Function, at: Indices, item: Elements, target: Elements) -> None:
-            target[at[0] + start] = item[at]
-
-        filled = update(
-            "stack", [item.size], [reshape(item, [item.size])], roomy, append, in_place=True
-        )
         open_sizes = [now for now, size in zip(item.shape, self.shape, strict=True) if size is None]
-        return [filled, of_sizes(open_sizes)]
+        return [_written(buffer, count * item.size, item), of_sizes(open_sizes)]
 
     def finish(self, buffer: Tensor, carried: Tensor, count: Size) -> Tensor:
         shape = [count, *self._shape_from(carried)]
         require_at_least(buffer.size, product(shape), "the room for the steps' results")
         return reshape(take_range(buffer, 0, 0, product(shape)), shape)
+
+
+class _Chain(_Stack):
+    """Its items are vectors, and what is carried is their total length."""
+
+    def push(self, buffer: Tensor, carried: Tensor, _count: Size, item: Tensor) -> list[Tensor]:
+        (used,) = read_shape(carried)
+        return [_written(buffer, used, item), of_sizes([used + item.size])]
+
+    def finish(self, buffer: Tensor, carried: Tensor, _count: Size) -> Tensor:
+        return squeeze(super().finish(buffer, carried, 1), 0)
+
+
+def _written(buffer: Tensor, start: Size, item: Tensor) -> Tensor:
+    needed = start + item.size
+    (roomy,) = branch(
+        of_sizes(sizes.at_least(buffer.size, needed)).cast("bool"),
+        lambda: [buffer],
+        lambda: [concatenate([buffer, full([needed], 0, buffer.dtype)], 0)],
+    )
+    require_at_least(roomy.size, needed, "the room for the steps' results")
+
+    def append(_code: Function, at: Indices, item: Elements, target: Elements) -> None:
+        target[at[0] + start] = item[at]
+
+    return update("stack", [item.size], [reshape(item, [item.size])], roomy, append, in_place=True)
 
 
 def iterate(most: Tensor | None, first: Outcome, step: Step) -> Outcome:
@@ -86,7 +99,8 @@ def iterate(most: Tensor | None, first: Outcome, step: Step) -> Outcome:
         outcome = step(number, values[:size])
         states = []
         (count,) = read_shape(number) if stacks else (0,)
-        for position, (stack, item) in enumerate(zip(stacks, outcome.stacked, strict=True)):
+        items = [*outcome.stacked, *outcome.joined]
+        for position, (stack, item) in enumerate(zip(stacks, items, strict=True)):
             buffer, carried = values[size + 2 * position :][:2]
             states += stack.push(buffer, carried, count, item)
         return Outcome(outcome.goes_on, [*outcome.carried, *states], [])
@@ -98,7 +112,8 @@ def iterate(most: Tensor | None, first: Outcome, step: Step) -> Outcome:
     (count,) = read_shape(steps) if stacks else (0,)
     buffers = zip(stacks, values[size::2], values[size + 1 :: 2], strict=True)
     stacked = [stack.finish(buffer, carried, count) for stack, buffer, carried in buffers]
-    return Outcome(constant(False), values[:size], stacked)
+    even = sum(not isinstance(stack, _Chain) for stack in stacks)
+    return Outcome(constant(False), values[:size], stacked[:even], stacked[even:])
 
 
 def _survey(most: Tensor | None, first: Outcome, step: Step) -> tuple[list[_Stack], bool]:
@@ -108,11 +123,8 @@ def _survey(most: Tensor | None, first: Outcome, step: Step) -> tuple[list[_Stac
 
     def watch(number: Tensor, carried: Sequence[Tensor]) -> Outcome:
         outcome = step(number, carried)
-        body = current_block()
-        stacks[:] = (
-            _Stack(item.dtype, tuple(n if is_known_outside(n, body) else None for n in item.shape))
-            for item in outcome.stacked
-        )
+        stacks[:] = (_Stack(item.dtype, seen_outside(item.shape)) for item in outcome.stacked)
+        stacks.extend(_Chain(item.dtype, (None,)) for item in outcome.joined)
         conditions[:] = [first.goes_on, outcome.goes_on]
         return outcome
 

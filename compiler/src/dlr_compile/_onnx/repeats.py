@@ -43,7 +43,7 @@ class Repeats:
     def _number(self, item: Item) -> Hashable:
         if isinstance(item, list):
             return tuple(map(self._number, item))
-        if item is not None and item.known is not None and item.known.size <= MOST_SIZES:
+        if isinstance(item, Tensor) and item.known is not None and item.known.size <= MOST_SIZES:
             elements = item.known.tobytes() if item.is_constant else tuple(item.known.flat)
             return self._number_of((item.dtype, item.shape, elements))
         return self._number_of(item)

@@ -10,7 +10,7 @@ from onnx import defs, helper
 from dlr_compile._dtypes import numpy_dtype
 from dlr_compile._ir.graph import UnsupportedError
 from dlr_compile._ir.tensor import Tensor
-from dlr_compile._operators.call import Item
+from dlr_compile._operators.call import Item, OpenSequence
 from dlr_compile._sizes.polynomial import is_fixed
 
 # onnx's stubs leave out what a schema knows of its function.
@@ -33,6 +33,8 @@ def body_of(
     schema: Schema, opset: int, node: onnx.NodeProto, inputs: Sequence[Item]
 ) -> onnx.FunctionProto:
     def type_of(item: Item) -> onnx.TypeProto:
+        if isinstance(item, OpenSequence):
+            raise item.refusal()
         if item is None:
             return onnx.TypeProto()
         tensor = item[0] if isinstance(item, list) else item

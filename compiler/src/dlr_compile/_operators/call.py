@@ -15,8 +15,32 @@ from dlr_compile._ir.symbols import read_sizes
 from dlr_compile._ir.tensor import Tensor
 from dlr_compile._sizes.polynomial import Size
 
-# A sequence has a length that is known now. `None` is an optional that is empty or left out.
-Item = Tensor | list[Tensor] | None
+
+class OpenSequence:
+    """A sequence whose length only a run knows. Each kind can do some of these."""
+
+    def length(self) -> Size:
+        raise self.refusal()
+
+    def at(self, _position: Tensor, /) -> Tensor:
+        raise self.refusal()
+
+    def appended(self, _item: Tensor, /) -> OpenSequence:
+        raise self.refusal()
+
+    def concatenated(self, _axis: int, _is_new: bool, /) -> Tensor:
+        raise self.refusal()
+
+    @staticmethod
+    def refusal() -> UnsupportedError:
+        return UnsupportedError(
+            "it needs a sequence whose length is known while compiling; fix the length with "
+            "--dim, or use a tensor"
+        )
+
+
+# A list is a sequence whose length is known now. `None` is an optional that is empty or left out.
+Item = Tensor | list[Tensor] | OpenSequence | None
 Converter = Callable[["Call"], Tensor | Sequence[Item]]
 F = TypeVar("F", bound=Converter)
 
@@ -65,7 +89,7 @@ class Call:
 
     def optional(self, position: int) -> Tensor | None:
         item = self.items[position] if position < len(self.items) else None
-        if isinstance(item, list):
+        if isinstance(item, list | OpenSequence):
             raise InvalidError(f"expected {self._name(position)} to be a tensor, found a sequence")
         return item
 

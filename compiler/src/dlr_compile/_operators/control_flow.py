@@ -1,8 +1,9 @@
 """If, Loop and Scan."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
-from dlr_compile._ir.control import branch
+from dlr_compile._ir.control import branch, seen_outside
 from dlr_compile._ir.graph import Block, InvalidError, UnsupportedError, building
 from dlr_compile._ir.iteration import Outcome, iterate
 from dlr_compile._ir.layout import axis_of, concatenate, move_axis, reshape, take_range, unsqueeze
@@ -11,11 +12,21 @@ from dlr_compile._ir.symbols import read_sizes
 from dlr_compile._ir.tensor import Tensor, constant, of_sizes
 from dlr_compile._operators.call import Call, Item, Subgraph, operator
 from dlr_compile._operators.gather import gather
+from dlr_compile._operators.open_sequences import Growing, Packed
 from dlr_compile._sizes.functions import equal
+from dlr_compile._sizes.polynomial import Size
 
-# A loop that carries a sequence is written out step by step, up to this many.
+# A loop that carries a sequence is written out step by step, if it has at most this many.
 MOST_UNROLLED = 1024
 _TRUE = constant(True)
+_NOT_APPENDED = (
+    "it does more with a sequence than add to its end, so it needs a constant number of steps, up "
+    f"to {MOST_UNROLLED}; fix that with --dim, or collect the results as a scan output"
+)
+
+
+class _EndsByDataError(Exception):
+    """A loop cannot be written out."""
 
 
 def _tensors(items: Sequence[Item]) -> list[Tensor]:
@@ -68,15 +79,59 @@ def loop(call: Call) -> list[Item]:
     most = _scalar(call.input(0)) if call.optional(0) else None
     goes_on = _scalar(call.input(1)) if call.optional(1) else _TRUE
     initial = call.items[2:]
-    if not all(isinstance(item, Tensor) for item in initial):
-        return _unrolled(body, most, goes_on, initial)
+    has_others = not all(isinstance(item, Tensor) for item in initial)
+    is_short = most is None or (most.is_constant and read_sizes(most)[0] <= MOST_UNROLLED)
+    if has_others and is_short and goes_on.is_constant:
+        with suppress(_EndsByDataError):
+            return _unrolled(body, most, goes_on, initial)
+    return _looped(body, most, goes_on, initial)
+
+
+def _looped(
+    body: Subgraph, most: Tensor | None, goes_on: Tensor, initial: list[Item]
+) -> list[Item]:
+    """The steps may add to the end of a sequence, which is much like giving a scan output."""
+    # By position, the shape of the items that each sequence gains.
+    shapes: dict[int, tuple[Size | None, ...]] = {}
 
     def step(number: Tensor, carried: Sequence[Tensor]) -> Outcome:
-        wish, *results = _tensors(body.build([number, _TRUE, *carried]))
-        return Outcome(_scalar(wish), results[: len(carried)], results[len(carried) :])
+        tensors = iter(carried)
+        given = [next(tensors) if isinstance(it, Tensor) else Growing() for it in initial]
+        wish, *results = body.build([number, _TRUE, *given])
+        kept = []
+        gains = []
+        for position, (before, after) in enumerate(zip(initial, results, strict=False)):
+            if isinstance(before, Tensor):
+                kept.append(after)
+            else:
+                gains.append(_gain(given[position], after))
+                shapes[position] = seen_outside(gains[-1].shape)
+        stacked = [*(gain.table for gain in gains), *_tensors(results[len(initial) :])]
+        return Outcome(_scalar(wish), _tensors(kept), stacked, [gain.elements for gain in gains])
 
-    outcome = iterate(most, Outcome(goes_on, _tensors(initial), []), step)
-    return [*outcome.carried, *outcome.stacked]
+    first = Outcome(goes_on, [item for item in initial if isinstance(item, Tensor)], [])
+    outcome = iterate(most, first, step)
+    tensors = iter(outcome.carried)
+    finals: list[Item] = [next(tensors) if isinstance(it, Tensor) else it for it in initial]
+    for number, (position, shape) in enumerate(shapes.items()):
+        steps, each, columns = outcome.stacked[number].shape
+        table = reshape(outcome.stacked[number], [steps * each, columns])
+        finals[position] = _extended(
+            initial[position], Packed(outcome.joined[number], table, shape)
+        )
+    return [*finals, *outcome.stacked[len(shapes) :]]
+
+
+def _gain(given: Item, result: Item) -> Packed:
+    if not isinstance(result, Growing) or result.origin is not given:
+        raise UnsupportedError(_NOT_APPENDED)
+    return Packed.of(*result.new)
+
+
+def _extended(sequence: Item, gain: Packed) -> Packed:
+    if not isinstance(sequence, list | Packed):
+        raise UnsupportedError(_NOT_APPENDED)
+    return Packed.of(*sequence, gain) if isinstance(sequence, list) else Packed.of(sequence, gain)
 
 
 def _unrolled(
@@ -87,10 +142,7 @@ def _unrolled(
         number = constant(len(steps), "int64")
         condition = goes_on if most is None else goes_on & (number < most)
         if condition.known is None or not condition.is_constant or len(steps) > MOST_UNROLLED:
-            raise UnsupportedError(
-                "it carries a sequence, so it needs a constant number of steps, up to "
-                f"{MOST_UNROLLED}; fix that with --dim, or collect the results as a scan output"
-            )
+            raise _EndsByDataError
         if not condition.known.item():
             stacks = zip(*steps, strict=True)
             return [

@@ -9,7 +9,7 @@ from dlr_compile._codegen.function import Function
 from dlr_compile._codegen.scalar import Scalar
 from dlr_compile._dtypes import FLOATS
 from dlr_compile._ir.compute import compute
-from dlr_compile._ir.graph import InvalidError, Value, current_block
+from dlr_compile._ir.graph import InvalidError, Value, producer_of
 from dlr_compile._ir.layout import reshape
 from dlr_compile._ir.positions import arange
 from dlr_compile._ir.requirements import require
@@ -69,14 +69,10 @@ def _whole_number(x: Value) -> Size | None:
         if isinstance(number, Expression):
             return number
         return int(number) if float(number).is_integer() else None
-    if x.dtype in _LARGEST_EXACT:
-        for node in reversed(current_block().nodes):
-            if x in node.outputs:
-                is_same = node.kind == "reshape" or node.attributes.get("function") == "cast"
-                source = node.inputs[0] if is_same else None
-                if source is None or (node.kind != "reshape" and source.dtype in FLOATS):
-                    return None
-                return _whole_number(source)
+    if x.dtype in _LARGEST_EXACT and (node := producer_of(x)):
+        is_cast = node.attributes.get("function") == "cast" and node.inputs[0].dtype not in FLOATS
+        if is_cast or node.kind == "reshape":
+            return _whole_number(node.inputs[0])
     return None
 
 
