@@ -9,3 +9,5 @@ memcheck=(valgrind --quiet --error-exitcode=1 --fair-sched=yes --suppressions=.c
 "${memcheck[@]}" --leak-check=full --errors-for-leak-kinds=definite --show-leak-kinds=definite \
   "$(binary builtin)" --skip deep_recursion --skip random_programs --skip every_type_sorts --skip many_models
 "${memcheck[@]}" "$(binary runtimes)" behaviour::
+# The parent's side alone, since valgrind does not follow a worker.
+"${memcheck[@]}" "$(binary isolated)" a_crash_is_an_error_that_says_what_happened::builtin memory::both

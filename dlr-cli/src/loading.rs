@@ -2,13 +2,14 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::Result;
 use bytesize::ByteSize;
 use clap::Args;
 use clap::builder::{OsStringValueParser, PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use clap_lex::OsStrExt;
-use dlr::{Allocator, Artifact, Device, Model, Runtime};
+use dlr::{Allocator, Artifact, Device, Model, Runtime, Worker};
 
 use crate::console;
 
@@ -42,6 +43,14 @@ pub struct LoadOptions {
     /// Load kernels with instructions that this CPU lacks, for a library that picks its code by CPU
     #[arg(long)]
     no_cpu_check: bool,
+
+    /// Run the model in a worker process, so that a crash is an error
+    #[arg(long)]
+    isolated: bool,
+
+    /// The longest that the worker may take to load the model, and for each run
+    #[arg(long, value_name = "SECONDS", requires = "isolated", value_parser = seconds)]
+    timeout: Option<Duration>,
 }
 
 impl LoadOptions {
@@ -51,7 +60,7 @@ impl LoadOptions {
         if self.verify {
             artifact.verify()?;
         }
-        let mut builder = Model::builder().runtime(self.runtime.open(&artifact)?).device(self.device);
+        let mut builder = Model::builder().runtime(self.open_runtime(&artifact)?).device(self.device);
         if let Some(threads) = self.threads {
             builder = builder.threads(threads);
         }
@@ -66,6 +75,17 @@ impl LoadOptions {
         }
         Ok(builder.load(&artifact)?)
     }
+
+    fn open_runtime(&self, artifact: &Artifact) -> dlr::Result<Runtime> {
+        let runtime = self.runtime.open(artifact)?;
+        let worker = self.timeout.into_iter().fold(Worker::this_program(), Worker::timeout);
+        Ok(if self.isolated { runtime.isolated(worker) } else { runtime })
+    }
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration.filter(|duration| !duration.is_zero()).ok_or("expected a number of seconds above 0")
 }
 
 #[derive(Clone)]

@@ -8,6 +8,7 @@ mod inputs;
 mod judging;
 mod loading;
 mod made_up;
+mod resident;
 mod statistics;
 
 use std::process::ExitCode;
@@ -15,6 +16,7 @@ use std::process::ExitCode;
 use clap::Parser;
 
 fn main() -> ExitCode {
+    dlr::Worker::serve();
     match commands::Cli::parse().execute() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

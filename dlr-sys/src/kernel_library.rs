@@ -9,6 +9,7 @@ use libloading::Library;
 use crate::abi::*;
 use crate::aliases::Aliases;
 use crate::imports::bind_imports;
+use crate::loadable::loadable_copy;
 use crate::os::{self, MemoryFile, symlink};
 
 /// A compiled function: [`TVMBackendPackedCFunc`] that is not null.
@@ -103,7 +104,7 @@ impl KernelLibrary {
         if !dependencies.is_empty() {
             image = aliases.apply(&image).map_err(io::Error::other)?.into();
         }
-        let file = MemoryFile::new(&image)?;
+        let file = loadable_copy(&image)?;
         // SAFETY: the caller vouches for the libraries.
         let loaded = unsafe {
             if dependencies.is_empty() {
@@ -154,7 +155,7 @@ impl KernelLibrary {
                 let reason = format!("the dependency {path:?} is outside the library's folder");
                 return Err(io::Error::new(io::ErrorKind::InvalidInput, reason));
             }
-            let copy = MemoryFile::new(&aliases.apply(image).map_err(io::Error::other)?)?;
+            let copy = loadable_copy(&aliases.apply(image).map_err(io::Error::other)?)?;
             let link = folder.path().join(aliases.path(path));
             fs::create_dir_all(link.parent().unwrap_or(folder.path()))?;
             symlink(copy.unique_path()?, &link)?;

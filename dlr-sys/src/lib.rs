@@ -32,6 +32,7 @@ mod aliases;
 mod imports;
 mod kernel_library;
 pub mod libdlr;
+mod loadable;
 #[doc(hidden)]
 pub mod os;
 mod private_copy;
@@ -40,5 +41,7 @@ mod staging;
 pub use kernel_library::{Callbacks, Kernel, KernelLibrary};
 pub use libloading;
 pub use private_copy::open_isolated;
+#[doc(hidden)]
+pub use private_copy::open_private_copy;
 #[doc(hidden)]
 pub use staging::Staging;

@@ -1,5 +1,6 @@
 //! Loading a C++ runtime so that it shares no state with another one in the process.
 
+use std::fs::File;
 use std::io;
 use std::path::PathBuf;
 
@@ -7,7 +8,8 @@ use object::read::elf::FileHeader;
 use object::{bytes_of, elf};
 
 use crate::imports::Header;
-use crate::os::{self, MemoryFile};
+use crate::loadable::loadable_copy;
+use crate::os;
 
 /// As C++ mangles them. The statics of `std` must stay shared with libstdc++.
 const NAMESPACES: [&str; 4] = ["3tvm", "4dmlc", "3dlr", "8treelite"];
@@ -28,14 +30,26 @@ const NAMESPACES: [&str; 4] = ["3tvm", "4dmlc", "3dlr", "8treelite"];
 /// This runs the libraries' constructors, and `image` must be complete. Once a model has run, the
 /// result must never be dropped: the runtime's worker threads live as long as their callers do.
 pub unsafe fn open_isolated(image: &[u8], dependencies: &[PathBuf]) -> io::Result<libloading::Library> {
+    // SAFETY: passed on to the caller.
+    unsafe { open_private_copy(image, dependencies) }.map(|(library, _)| library)
+}
+
+/// As [`open_isolated`], and also gives the copy that was loaded.
+///
+/// # Safety
+/// As for [`open_isolated`].
+pub unsafe fn open_private_copy(
+    image: &[u8],
+    dependencies: &[PathBuf],
+) -> io::Result<(libloading::Library, File)> {
     let image = unshare_statics(image).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
     for path in dependencies.iter().filter(|path| !path.file_name().is_some_and(os::is_loaded)) {
         // SAFETY: the caller vouches for the library.
         std::mem::forget(unsafe { os::open_library(path) }?);
     }
-    let file = MemoryFile::new(&image)?;
+    let file = loadable_copy(&image)?;
     // SAFETY: the caller vouches for the library.
-    unsafe { os::open_library(&file.unique_path()?) }
+    Ok((unsafe { os::open_library(&file.unique_path()?) }?, file.into_file()))
 }
 
 fn unshare_statics(image: &[u8]) -> object::Result<Vec<u8>> {

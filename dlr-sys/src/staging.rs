@@ -26,6 +26,12 @@ impl Staging {
         Ok(Self { folder, files: Vec::new() })
     }
 
+    /// Makes this process put all its temporary folders in `folder`, so that another can clear up after it.
+    pub fn confine_to(folder: &Path) {
+        // Only a second call fails, and the first still holds then.
+        let _ = tempfile::env::override_temp_dir(folder);
+    }
+
     /// Where the folder is.
     pub fn path(&self) -> &Path {
         self.folder.path()
@@ -36,8 +42,12 @@ impl Staging {
     /// # Errors
     /// If the system refuses the memory or the link.
     pub fn add<'a>(&mut self, name: &str, chunks: impl IntoIterator<Item = &'a [u8]>) -> io::Result<PathBuf> {
-        let mut file = MemoryFile::new(&[])?;
-        chunks.into_iter().try_for_each(|chunk| file.append(chunk))?;
+        let file = MemoryFile::new(c"dlr-part")?;
+        let mut len = 0;
+        for chunk in chunks {
+            file.write_at(chunk, len)?;
+            len += chunk.len() as u64;
+        }
         self.link(name, file)
     }
 

@@ -24,6 +24,7 @@
 //! | Keep results past the next run | [`Outputs::to_tensors`] |
 //! | Run on several threads at once | [`Model::fork`], [`Model::fork_with_threads`] |
 //! | Stop a run | [`Model::run_with`] |
+//! | Survive a kernel that crashes or hangs | [`Runtime::isolated`] |
 //! | Carry state from run to run | [`Model::bind_state`] |
 //! | Chain models | [`Pipeline`] |
 //! | Warm a model up | [`Model::make_up_inputs`] |
@@ -52,6 +53,8 @@
 //! | `libdlr`, `libtvm` | yes | The two vendor runtimes, opened at run time |
 //! | `cblas` | no | The matrix products that kernels compiled with `-libs=cblas` call |
 #![deny(unsafe_code)]
+// Worker processes exist only on Linux, and nothing else calls what the layers offer them.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
 #![warn(clippy::missing_errors_doc, missing_debug_implementations)]
 
 // Layers: each imports only those above it.
@@ -80,13 +83,13 @@ pub use host::Allocator;
 pub use model::{Model, ModelBuilder, OutputIter, Outputs, Pipeline};
 #[cfg(feature = "ndarray")]
 pub use ndarray;
-pub use runtime::Runtime;
+pub use runtime::{Runtime, Worker};
 pub use value::{DType, Dim, Element, Error, ErrorKind, Key, Result, Tensor, TensorInfo, TensorView};
 
 // Losing one of these would break users without changing any signature.
 const _: () = {
     const fn shareable<T: Send + Sync + Unpin>() {}
     shareable::<(Artifact, ArtifactBuilder, Model, ModelBuilder, Pipeline, Runtime, RunOptions, Profile)>();
-    shareable::<(Outputs, OutputIter, Tensor, TensorView, TensorInfo, Provenance, Error)>();
+    shareable::<(Outputs, OutputIter, Tensor, TensorView, TensorInfo, Provenance, Error, Worker)>();
     assert!(size_of::<Result<()>>() == size_of::<usize>());
 };

@@ -8,6 +8,7 @@ mod differential;
 mod hazards;
 mod libraries;
 mod options;
+mod placement;
 mod real_models;
 mod refusals;
 mod state;

@@ -9,6 +9,8 @@ use dlr_testkit::{built, copy_of, fixture, with_layout};
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::placement::place;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Subject {
     Builtin,
@@ -55,7 +57,7 @@ impl Subject {
         static RUNTIMES: [OnceLock<Runtime>; 3] = [const { OnceLock::new() }; 3];
         let open =
             || if self == Self::Builtin { Runtime::builtin() } else { self.open(self.library()).unwrap() };
-        RUNTIMES[self as usize].get_or_init(open).clone()
+        place(RUNTIMES[self as usize].get_or_init(open).clone())
     }
 
     pub fn builder(self) -> ModelBuilder {

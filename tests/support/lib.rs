@@ -3,6 +3,7 @@
 
 pub mod assembler;
 mod cases;
+pub mod faulty;
 mod models;
 mod process;
 

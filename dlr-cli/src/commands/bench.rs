@@ -1,8 +1,7 @@
-use std::fs;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Args;
 use dlr::{Model, Tensor};
 use serde::Serialize;
@@ -11,6 +10,7 @@ use super::arguments::{MODEL_HELP, iteration_count};
 use crate::console;
 use crate::loading::{LoadOptions, model_name};
 use crate::made_up::SampleInputs;
+use crate::resident;
 use crate::statistics::{self, microseconds};
 
 /// Measure a model's load time, latency and memory; inputs that are not given are made up
@@ -40,6 +40,8 @@ struct Measurement {
     model: String,
     host: String,
     runtime: String,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    isolated: bool,
     allocator: Option<String>,
     threads: Option<usize>,
     load_ms: f64,
@@ -65,17 +67,20 @@ impl Bench {
         for _ in 0..self.iterations {
             times.push(time_iteration(&mut model, &inputs)?);
         }
+        let isolated = model.runtime().is_isolated();
+        let peak_kib = resident::own_peak_kib()? + if isolated { resident::workers_peak_kib()? } else { 0.0 };
         let three_decimals = |value: f64| (value * 1e3).round() / 1e3;
         Ok(Measurement {
             model: model_name(&self.model),
             host: gethostname::gethostname().to_string_lossy().into_owned(),
             runtime: model.runtime().name().to_owned(),
+            isolated,
             allocator: model.allocator().map(|allocator| allocator.to_string()),
             threads: model.threads(),
             load_ms: three_decimals(microseconds(load_time) / 1e3),
             median_us: three_decimals(statistics::median(&mut times)),
             p99_us: three_decimals(statistics::percentile(&mut times, 99)),
-            peak_rss_mb: three_decimals(peak_resident_kib()? / 1024.0),
+            peak_rss_mb: three_decimals(peak_kib / 1024.0),
         })
     }
 }
@@ -90,22 +95,12 @@ fn time_iteration(model: &mut Model, inputs: &[Tensor]) -> Result<f64> {
     Ok(microseconds(start.elapsed()))
 }
 
-/// Not `getrusage`, whose figure starts from that of the parent process.
-fn peak_resident_kib() -> Result<f64> {
-    const STATUS: &str = "/proc/self/status";
-    let status = fs::read(STATUS).with_context(|| format!("cannot read {STATUS}"))?;
-    String::from_utf8_lossy(&status)
-        .lines()
-        .find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB")?.trim().parse().ok())
-        .with_context(|| format!("{STATUS} has no VmHWM"))
-}
-
 impl Measurement {
     fn print(self) -> Result<()> {
         let rows = [
             ("Model", self.model),
             ("Host", self.host),
-            ("Runtime", self.runtime),
+            ("Runtime", self.runtime + if self.isolated { ", isolated" } else { "" }),
             ("Allocator", self.allocator.unwrap_or("unknown".into())),
             ("Threads", self.threads.map_or("unknown".into(), |threads| threads.to_string())),
             ("Load", format!("{:.2} ms", self.load_ms)),

@@ -4,6 +4,7 @@ mod acceptance;
 mod bench;
 mod check;
 mod inspect;
+mod isolated;
 mod loading;
 mod npy;
 mod profile;

@@ -1,11 +1,12 @@
 //! Where models can be opened and inspected, but not loaded.
 
-use std::ffi::OsStr;
+use std::ffi::{CStr, OsStr};
 use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::ptr::NonNull;
+use std::thread::{self, JoinHandle};
 
 use libloading::Library;
 
@@ -56,6 +57,16 @@ pub fn hold_folder(_: &Path) -> Option<(PathBuf, File)> {
     None
 }
 
+/// Starts a thread.
+pub fn spawn_thread(name: String, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+    thread::Builder::new().name(name).spawn(work)
+}
+
+/// No model is loaded here, so none is inherited.
+pub fn fork_count() -> usize {
+    0
+}
+
 pub(crate) fn provide_libm() {}
 
 /// # Safety
@@ -72,16 +83,21 @@ pub(crate) fn symlink(_: PathBuf, _: &Path) -> io::Result<()> {
     Err(unsupported())
 }
 
+/// There is none here.
 #[derive(Debug)]
-pub(crate) enum MemoryFile {}
+pub enum MemoryFile {}
 
 impl MemoryFile {
-    pub(crate) fn new(_: &[u8]) -> io::Result<Self> {
+    pub(crate) fn new(_: &CStr) -> io::Result<Self> {
         Err(unsupported())
     }
 
-    pub(crate) fn append(&mut self, _: &[u8]) -> io::Result<()> {
+    pub(crate) fn write_at(&self, _: &[u8], _: u64) -> io::Result<()> {
         match *self {}
+    }
+
+    pub(crate) fn into_file(self) -> File {
+        match self {}
     }
 
     pub(crate) fn unique_path(&self) -> io::Result<PathBuf> {

@@ -21,7 +21,7 @@ pub(crate) struct Contents {
 
 impl Contents {
     /// Reads `len` bytes. `path` is what to call them in messages.
-    pub(super) fn read(path: PathBuf, len: u64, limit: u64, mut source: impl Read) -> Result<Self> {
+    pub(crate) fn read(path: PathBuf, len: u64, limit: u64, mut source: impl Read) -> Result<Self> {
         check_size(&path, len, limit)?;
         let len = len as usize;
         let within = |error: Error| error.within(path.display());
@@ -46,6 +46,10 @@ impl Contents {
 
     pub fn bytes(&self) -> &[u8] {
         &self.buffer[..self.len]
+    }
+
+    pub(super) fn buffer(&self) -> &Buffer {
+        &self.buffer
     }
 
     pub(super) fn parse<T>(&self, parse: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {

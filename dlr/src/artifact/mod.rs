@@ -8,6 +8,7 @@ mod assembly;
 mod builder;
 mod contents;
 mod dependencies;
+mod held;
 mod integrity;
 mod lookup;
 mod open;
@@ -20,8 +21,10 @@ mod source;
 mod weights;
 
 pub use builder::ArtifactBuilder;
+pub(crate) use contents::Contents;
 #[cfg(any(feature = "libdlr", feature = "libtvm"))]
-pub(crate) use contents::{Contents, read_library};
+pub(crate) use contents::read_library;
+pub(crate) use held::{HeldFile, Role};
 pub use lookup::FromMetadata;
 pub use opened::Artifact;
 pub use program::ModelKind;

@@ -1,8 +1,9 @@
 //! An opened model, and what can be asked of it.
 
 use std::fmt;
+use std::fs::File;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use super::assembly::Assembled;
 use super::program::{ModelKind, Program};
@@ -35,6 +36,7 @@ struct Shared {
     model: Assembled,
     /// For the files around the model.
     source: Box<dyn Source>,
+    shared_copy: Mutex<Option<Arc<File>>>,
 }
 
 // Nothing in it can be seen half changed, though its trait objects do not say so.
@@ -162,7 +164,7 @@ impl Artifact {
 impl Artifact {
     pub(super) fn new(model: Assembled, mut source: Box<dyn Source>) -> Self {
         source.release();
-        Self(Arc::new(Shared { model, source }))
+        Self(Arc::new(Shared { model, source, shared_copy: Mutex::default() }))
     }
 
     #[inline]
@@ -172,6 +174,11 @@ impl Artifact {
 
     pub(super) fn source(&self) -> &dyn Source {
         &*self.0.source
+    }
+
+    /// The one file in which worker processes get the model, once a load has made it.
+    pub(crate) fn shared_copy(&self) -> &Mutex<Option<Arc<File>>> {
+        &self.0.shared_copy
     }
 
     /// What to call the model in messages.

@@ -67,6 +67,11 @@ impl AlignedFile {
         &self.path
     }
 
+    /// The memory, and where in it the file's bytes are.
+    pub(super) fn layout(&self) -> (&Buffer, &[Range<usize>]) {
+        (&self.buffer, &self.pieces)
+    }
+
     /// The file's bytes, in order.
     pub fn chunks(&self) -> impl Iterator<Item = &[u8]> {
         self.pieces.iter().map(|piece| &self.buffer[piece.clone()])

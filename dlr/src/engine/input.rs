@@ -9,7 +9,11 @@ use crate::value::{DType, Result, TensorView};
 const ALWAYS_KEPT: usize = 1 << 20;
 
 #[derive(Debug, Default)]
-pub(crate) struct Input(Option<Value>);
+pub(crate) struct Input {
+    own: Option<Value>,
+    /// In a worker process, the value where its parent put it.
+    lent: Option<TensorView<'static>>,
+}
 
 #[derive(Debug)]
 struct Value {
@@ -22,29 +26,34 @@ struct Value {
 }
 
 impl Input {
+    /// An input with no memory of its own. `value` must be aligned for kernels.
+    pub fn lent(value: TensorView<'static>) -> Self {
+        Self { own: None, lent: Some(value) }
+    }
+
     /// The value, aligned for kernels, unless it has not been set.
     #[inline]
     pub fn view(&self) -> Option<TensorView<'_>> {
-        let value = self.0.as_ref().filter(|value| value.is_set)?;
+        let Some(value) = self.own.as_ref().filter(|value| value.is_set) else { return self.lent };
         Some(TensorView::checked(value.dtype, &value.shape, &value.memory[..value.len]))
     }
 
     pub fn clear(&mut self) {
-        self.0.iter_mut().for_each(|value| value.is_set = false);
+        self.own.iter_mut().for_each(|value| value.is_set = false);
     }
 
     pub fn release_if_clear(&mut self) {
-        self.0.take_if(|value| !value.is_set);
+        self.own.take_if(|value| !value.is_set);
     }
 
     pub fn capacity(&self) -> usize {
-        self.0.as_ref().map_or(0, |value| value.memory.len())
+        self.own.as_ref().map_or(0, |value| value.memory.len())
     }
 
     /// Gives the input that dtype and shape, and room for its `len` bytes. A failure changes nothing.
     #[inline]
     pub fn prepare(&mut self, dtype: DType, shape: &[usize], len: usize, budget: &Arc<Budget>) -> Result<()> {
-        match &mut self.0 {
+        match &mut self.own {
             Some(value) => {
                 if !(len..=len.saturating_mul(4).max(ALWAYS_KEPT)).contains(&value.memory.len()) {
                     value.memory.resize(len)?;
@@ -56,7 +65,7 @@ impl Input {
                 value.shape.extend_from_slice(shape);
             }
             None => {
-                self.0 = Some(Value {
+                self.own = Some(Value {
                     dtype,
                     shape: shape.to_vec(),
                     memory: budget.allocate(len)?,
@@ -70,6 +79,6 @@ impl Input {
 
     #[inline]
     pub fn bytes_mut(&mut self) -> &mut [u8] {
-        self.0.as_mut().map_or(&mut [], |value| &mut value.memory[..value.len])
+        self.own.as_mut().map_or(&mut [], |value| &mut value.memory[..value.len])
     }
 }

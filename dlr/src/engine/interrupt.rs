@@ -6,6 +6,9 @@ use std::time::{Duration, Instant};
 
 use crate::value::{Result, ensure};
 
+/// Cancelling wakes nobody, so that a signal handler may do it. A sleeper looks this often instead.
+const TOKEN_INTERVAL: Duration = Duration::from_millis(4);
+
 /// Stops runs from another thread. Its clones are the same token, and it stays cancelled until it
 /// is reset, so a cancellation that comes just before its run is not lost.
 #[derive(Clone, Debug, Default)]
@@ -17,7 +20,7 @@ impl CancelToken {
         Self::default()
     }
 
-    /// Stops every run that has this token, when its current kernel returns.
+    /// Stops every run that has this token, as [`RunOptions`] describes.
     pub fn cancel(&self) {
         self.0.store(true, Ordering::Relaxed);
     }
@@ -33,8 +36,8 @@ impl CancelToken {
     }
 }
 
-/// When [`Model::run_with`](crate::Model::run_with) should give up. A kernel is never interrupted,
-/// so the run ends when the current one returns.
+/// When [`Model::run_with`](crate::Model::run_with) should give up. The run ends when the current
+/// kernel returns or, on an [isolated](crate::Runtime::isolated) runtime, even if it never does.
 ///
 /// ```
 /// # std::env::set_current_dir(dlr_testkit::fixtures())?;
@@ -82,19 +85,33 @@ impl RunOptions {
         let timed_out = self.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
         let deadline = self.deadline.into_iter().chain(timed_out).min();
         (self.token.is_some() || deadline.is_some())
-            .then_some(Interrupt { token: self.token.as_ref(), deadline })
+            .then_some(Interrupt { token: self.token.as_ref().map(|token| &*token.0), deadline })
     }
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct Interrupt<'a> {
-    token: Option<&'a CancelToken>,
+    token: Option<&'a AtomicBool>,
     deadline: Option<Instant>,
 }
 
-impl Interrupt<'_> {
+impl<'a> Interrupt<'a> {
+    /// Cancels the run once `flag` is raised. It is only ever loaded, with relaxed ordering.
+    pub fn by_flag(flag: &'a AtomicBool) -> Self {
+        Self { token: Some(flag), deadline: None }
+    }
+
+    /// When a thread that sleeps through the run must wake and `check`.
+    pub fn next_check(&self) -> Option<Instant> {
+        self.deadline.into_iter().chain(self.token.map(|_| Instant::now() + TOKEN_INTERVAL)).min()
+    }
+
     pub fn check(&self) -> Result<()> {
-        ensure!(!self.token.is_some_and(CancelToken::is_cancelled), Cancelled, "the run was cancelled");
+        ensure!(
+            !self.token.is_some_and(|token| token.load(Ordering::Relaxed)),
+            Cancelled,
+            "the run was cancelled"
+        );
         ensure!(
             self.deadline.is_none_or(|end| Instant::now() < end),
             DeadlineExceeded,

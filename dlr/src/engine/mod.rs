@@ -14,4 +14,4 @@ pub(crate) use interrupt::Interrupt;
 pub use interrupt::{CancelToken, RunOptions};
 pub(crate) use options::{LoadOptions, check_thread_count};
 pub use report::{KernelCall, MemoryUsage, Profile};
-pub(crate) use session::{Engine, RunControl, Session};
+pub(crate) use session::{Engine, EngineLibrary, RunControl, Session};

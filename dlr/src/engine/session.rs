@@ -1,5 +1,7 @@
 //! The two traits that every runtime implements.
 
+use std::fs::File;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::input::Input;
@@ -13,6 +15,11 @@ use crate::value::{Result, TensorView};
 pub(crate) trait Engine: Send + Sync {
     fn name(&self) -> &'static str;
 
+    /// The library that the engine is, unless it is part of this crate.
+    fn library(&self) -> Option<&EngineLibrary> {
+        None
+    }
+
     /// The refusals that are particular to this engine; `runtime::requirements` has those that all share.
     fn supports(&self, artifact: &Artifact) -> Result<()>;
 
@@ -23,6 +30,13 @@ pub(crate) trait Engine: Send + Sync {
         options: &LoadOptions,
         budget: &Arc<Budget>,
     ) -> Result<Box<dyn Session>>;
+}
+
+/// What another process needs to load the very library that this one has.
+pub(crate) struct EngineLibrary {
+    pub copy: File,
+    /// Where the original was, for the libraries beside it.
+    pub location: Option<PathBuf>,
 }
 
 /// One loaded model on one engine.

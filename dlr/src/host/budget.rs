@@ -75,6 +75,18 @@ impl Reservation {
         Ok(allocated)
     }
 
+    /// Makes it stand for `bytes` that another process holds. That one has kept them within the limit.
+    pub fn mirror(&mut self, bytes: usize) {
+        let change = bytes.wrapping_sub(self.bytes);
+        let held = self.budget.held.fetch_add(change, Relaxed).wrapping_add(change);
+        self.budget.peak.fetch_max(held, Relaxed);
+        self.bytes = bytes;
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
     /// Makes room in `list` for `more` items. The list must not outlive the reservation.
     #[inline]
     pub fn reserve<T>(&mut self, list: &mut Vec<T>, more: usize) -> Result<()> {

@@ -53,8 +53,8 @@ impl Model {
     ///
     /// # Errors
     /// Those of [`run`](Self::run), [`Cancelled`](ErrorKind::Cancelled) and
-    /// [`DeadlineExceeded`](ErrorKind::DeadlineExceeded). Only the built-in runtime can stop a run,
-    /// so the others refuse such options.
+    /// [`DeadlineExceeded`](ErrorKind::DeadlineExceeded). libdlr and libtvm can be stopped only if
+    /// they are [isolated](crate::Runtime::isolated), and otherwise refuse such options.
     pub fn run_with(&mut self, options: &RunOptions) -> Result<Outputs<'_>> {
         self.execute(RunControl { interrupt: options.start(), calls: None })?;
         self.last_outputs()

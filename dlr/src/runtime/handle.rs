@@ -5,10 +5,13 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::isolated::Worker;
 #[cfg(feature = "libdlr")]
 use super::libdlr;
 #[cfg(feature = "libtvm")]
 use super::libtvm;
+#[cfg(any(feature = "libdlr", feature = "libtvm"))]
+use super::vendor::LibraryFile;
 use super::{builtin, requirements};
 use crate::artifact::Artifact;
 use crate::engine::{Engine, LoadOptions, Session};
@@ -17,12 +20,15 @@ use crate::value::Result;
 
 /// The engine that runs a [`Model`](crate::Model). It is cheap to clone.
 #[derive(Clone)]
-pub struct Runtime(Arc<dyn Engine>);
+pub struct Runtime {
+    engine: Arc<dyn Engine>,
+    worker: Option<Worker>,
+}
 
 impl Runtime {
     /// The Relay VM and graph executor of this crate, which run CPU models from TVM 0.7 to 0.19.
     pub fn builtin() -> Self {
-        Self(Arc::new(builtin::Builtin))
+        Self::in_process(builtin::Builtin)
     }
 
     /// Amazon's DLR, from the `libdlr.so` at `path`. It runs GPU, TensorRT and Treelite models, and
@@ -37,7 +43,7 @@ impl Runtime {
     #[cfg(feature = "libdlr")]
     pub fn libdlr(path: impl AsRef<Path>) -> Result<Self> {
         requirements::check_host()?;
-        Ok(Self(Arc::new(libdlr::open(path.as_ref())?)))
+        Ok(Self::in_process(libdlr::open(&LibraryFile::read(path.as_ref())?)?))
     }
 
     /// As [`libdlr`](Self::libdlr), with the `libdlr.so` in the model's own folder or archive.
@@ -47,7 +53,7 @@ impl Runtime {
     #[cfg(feature = "libdlr")]
     pub fn bundled_libdlr(artifact: &Artifact) -> Result<Self> {
         requirements::check_host()?;
-        Ok(Self(Arc::new(libdlr::open_bundled(artifact)?)))
+        Ok(Self::in_process(libdlr::open_bundled(artifact)?))
     }
 
     /// Apache TVM's own runtime, from the `libtvm_runtime.so` at `path`. It runs models for a GPU or
@@ -62,12 +68,41 @@ impl Runtime {
     #[cfg(feature = "libtvm")]
     pub fn libtvm(path: impl AsRef<Path>) -> Result<Self> {
         requirements::check_host()?;
-        Ok(Self(Arc::new(libtvm::open(path.as_ref())?)))
+        Ok(Self::in_process(libtvm::open(&LibraryFile::read(path.as_ref())?)?))
     }
 
-    /// `builtin`, `libdlr` or `libtvm`.
+    /// The same runtime, with each model and each fork in a process of its own, which `worker` starts.
+    ///
+    /// A kernel that crashes fails its run with [`Crashed`](crate::ErrorKind::Crashed), and a deadline or
+    /// a cancellation stops one that never returns. The next run gets a new process, with the same model,
+    /// inputs and state. No code of the model runs in this process, though a vendor's library has been
+    /// loaded here too. This contains faults, and is no sandbox against a hostile library.
+    ///
+    /// ```
+    /// use dlr::{Artifact, Model, Runtime, Worker};
+    ///
+    /// Worker::serve(); // at the top of `main`
+    /// # std::env::set_current_dir(dlr_testkit::fixtures())?;
+    /// let runtime = Runtime::builtin().isolated(Worker::this_program());
+    /// let mut model = Model::builder().runtime(runtime).load(&Artifact::open("add")?)?;
+    /// model.set_input("a", &[2, 3], &[1.0_f32; 6])?;
+    /// model.set_input("b", &[2, 3], &[2.0_f32; 6])?;
+    /// assert_eq!(model.run()?.slice::<f32>("sum")?, [3.0; 6]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[must_use]
+    pub fn isolated(self, worker: Worker) -> Self {
+        Self { worker: Some(worker), ..self }
+    }
+
+    /// Whether its models run in [worker processes](Self::isolated).
+    pub fn is_isolated(&self) -> bool {
+        self.worker.is_some()
+    }
+
+    /// `builtin`, `libdlr` or `libtvm`, isolated or not.
     pub fn name(&self) -> &str {
-        self.0.name()
+        self.engine.name()
     }
 
     /// Whether this runtime can run the model on this machine. No code of the model runs, so a
@@ -87,15 +122,22 @@ impl Runtime {
     ) -> Result<Box<dyn Session>> {
         self.check(artifact, options.cpu_check)
             .and_then(|()| requirements::check_device(artifact, options.device))
-            .and_then(|()| self.0.load(artifact, options, budget))
+            .and_then(|()| match &self.worker {
+                Some(worker) => worker.load(&self.engine, artifact, options, budget),
+                None => self.engine.load(artifact, options, budget),
+            })
             .map_err(|error| error.within(artifact.path().display()))
+    }
+
+    fn in_process(engine: impl Engine + 'static) -> Self {
+        Self { engine: Arc::new(engine), worker: None }
     }
 
     fn check(&self, artifact: &Artifact, cpu_check: Option<bool>) -> Result<()> {
         requirements::check_host()?;
         requirements::check_platform(artifact)?;
         requirements::check_model(artifact)?;
-        self.0.supports(artifact)?;
+        self.engine.supports(artifact)?;
         requirements::check_weights(artifact)?;
         requirements::check_cpu(artifact, cpu_check)
     }
@@ -110,6 +152,9 @@ impl Default for Runtime {
 
 impl fmt::Debug for Runtime {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Runtime").field(&self.name()).finish()
+        let mut tuple = f.debug_tuple("Runtime");
+        tuple.field(&self.name());
+        self.worker.iter().for_each(|worker| _ = tuple.field(worker));
+        tuple.finish()
     }
 }

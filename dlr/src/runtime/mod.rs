@@ -4,6 +4,7 @@ mod builtin;
 #[cfg(all(feature = "cpu-check", target_arch = "x86_64"))]
 mod cpu;
 mod handle;
+mod isolated;
 #[cfg(feature = "libdlr")]
 mod libdlr;
 #[cfg(feature = "libtvm")]
@@ -13,3 +14,4 @@ mod requirements;
 mod vendor;
 
 pub use handle::Runtime;
+pub use isolated::Worker;

@@ -53,6 +53,11 @@ impl Buffer {
         self.start
     }
 
+    /// Its pages, unless it is small enough to be on the heap.
+    pub fn pages(&self) -> Option<&Pages> {
+        self.pages.as_ref()
+    }
+
     /// Makes no slice, so it may be asked while kernels are writing.
     pub fn len(&self) -> usize {
         self.len

@@ -44,6 +44,9 @@ pub enum ErrorKind {
     DeadlineExceeded,
     /// The model does not take these inputs: an index is out of range, say, or a divisor is 0.
     InvalidInput,
+    /// The worker process of an [isolated](crate::Runtime::isolated) model died, or answered nonsense.
+    /// The next run gets a new one.
+    Crashed,
 }
 
 /// A failure. Its message is complete in itself, and includes that of its `source`.

@@ -2,20 +2,19 @@
 
 use std::collections::HashMap;
 use std::ffi::CString;
-use std::path::Path;
 use std::sync::{Arc, PoisonError};
 
 use super::handle::DlrModel;
 use super::library::{Dlr, NAME};
 use super::refusals;
 use crate::artifact::{Artifact, ModelKind};
-use crate::engine::{Device, Engine, Input, LoadOptions, MemoryUsage, RunControl, Session};
+use crate::engine::{Device, Engine, EngineLibrary, Input, LoadOptions, MemoryUsage, RunControl, Session};
 use crate::host::{Allocator, Budget};
 use crate::runtime::vendor::{self, LibraryFile};
 use crate::value::{Result, TensorView, bail};
 
-pub(crate) fn open(path: &Path) -> Result<impl Engine + use<>> {
-    Dlr::load(&LibraryFile::read(path)?)
+pub(crate) fn open(file: &LibraryFile) -> Result<impl Engine + use<>> {
+    Dlr::load(file)
 }
 
 pub(crate) fn open_bundled(artifact: &Artifact) -> Result<impl Engine + use<>> {
@@ -28,6 +27,10 @@ pub(crate) fn open_bundled(artifact: &Artifact) -> Result<impl Engine + use<>> {
 impl Engine for &'static Dlr {
     fn name(&self) -> &'static str {
         NAME
+    }
+
+    fn library(&self) -> Option<&EngineLibrary> {
+        Some(&self.library.file)
     }
 
     fn supports(&self, artifact: &Artifact) -> Result<()> {

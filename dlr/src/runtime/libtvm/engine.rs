@@ -2,14 +2,13 @@
 
 use std::ffi::CStr;
 
-use std::path::Path;
 use std::sync::Arc;
 
 use super::api::{Array, NAME, Tvm};
 use super::graph::GraphExecutor;
 use super::vm::Vm;
 use crate::artifact::{Artifact, ModelKind, Program};
-use crate::engine::{Device, Engine, Input, LoadOptions, MemoryUsage, RunControl, Session};
+use crate::engine::{Device, Engine, EngineLibrary, Input, LoadOptions, MemoryUsage, RunControl, Session};
 use crate::host::{Allocator, Budget};
 use crate::runtime::vendor::{self, Kernels, LibraryFile, Output};
 use crate::value::{DType, ErrorKind, Result, TensorView, ensure};
@@ -18,13 +17,17 @@ use crate::value::{DType, ErrorKind, Result, TensorView, ensure};
 /// one before, the first VM chose for the whole process.
 const CLEAR_POOLS: &CStr = c"vm.builtin.memory_manager.clear";
 
-pub(crate) fn open(path: &Path) -> Result<impl Engine + use<>> {
-    Tvm::load(&LibraryFile::read(path)?)
+pub(crate) fn open(file: &LibraryFile) -> Result<impl Engine + use<>> {
+    Tvm::load(file)
 }
 
 impl Engine for &'static Tvm {
     fn name(&self) -> &'static str {
         NAME
+    }
+
+    fn library(&self) -> Option<&EngineLibrary> {
+        Some(&self.library.file)
     }
 
     fn supports(&self, artifact: &Artifact) -> Result<()> {

@@ -1,0 +1,45 @@
+//! The copy of a library that the dynamic loader is given.
+#![forbid(unsafe_code)]
+
+use std::io;
+
+use object::read::elf::{FileHeader, ProgramHeader};
+use object::{NativeEndian, bytes_of, bytes_of_slice, elf};
+
+use crate::imports::Header;
+use crate::os::MemoryFile;
+
+/// A segment's mapping runs on to the end of its page, and no page is larger.
+const LARGEST_PAGE: usize = 64 << 10;
+
+/// A copy of `image` that does not ask for an executable stack.
+///
+/// Assembly without a `.note.GNU-stack` section asks for one by accident, and so does a library that
+/// has no header for the stack. glibc then makes every stack of the process executable or, from 2.41,
+/// refuses the library.
+pub(crate) fn loadable_copy(image: &[u8]) -> io::Result<MemoryFile> {
+    let invalid = |error| io::Error::new(io::ErrorKind::InvalidData, error);
+    let mut header = *Header::parse(image).map_err(invalid)?;
+    let mut segments = header.program_headers(NativeEndian, image).map_err(invalid)?.to_vec();
+    let mut table = header.e_phoff(NativeEndian) as usize;
+    let has = |wanted| segments.iter().any(|segment| segment.p_type(NativeEndian) == wanted);
+    // The loader needs no header for the table itself, and one would be wrong after a move.
+    let stand_in = if has(elf::PT_GNU_STACK) { elf::PT_GNU_STACK } else { elf::PT_PHDR };
+    if let (false, Some(mut added)) = (has(stand_in), segments.first().copied()) {
+        added.p_type.set(NativeEndian, stand_in);
+        segments.push(added);
+        table = image.len().next_multiple_of(LARGEST_PAGE);
+        header.e_phoff.set(NativeEndian, table as _);
+        header.e_phnum.set(NativeEndian, segments.len() as u16);
+    }
+    for segment in segments.iter_mut().filter(|segment| segment.p_type(NativeEndian) == stand_in) {
+        segment.p_type.set(NativeEndian, elf::PT_GNU_STACK);
+        segment.p_flags.set(NativeEndian, elf::PF_R | elf::PF_W);
+        segment.p_memsz.set(NativeEndian, 0);
+    }
+    let copy = MemoryFile::new(c"dlr-kernels")?;
+    copy.write_at(image, 0)?;
+    copy.write_at(bytes_of(&header), 0)?;
+    copy.write_at(bytes_of_slice(&segments), table as u64)?;
+    Ok(copy)
+}

@@ -1,0 +1,84 @@
+//! Files that are only in memory.
+
+use std::ffi::{CStr, c_int};
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use super::errno::checked;
+
+/// A file in memory that nothing else can replace, overwrite or truncate.
+#[derive(Debug)]
+pub struct MemoryFile(File);
+
+impl MemoryFile {
+    /// An empty one. `name` shows in `/proc`.
+    pub fn new(name: &CStr) -> io::Result<Self> {
+        let flags = libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING;
+        // SAFETY: the name is a C string. glibc has had a wrapper for this call only since 2.27.
+        let fd = checked(|| unsafe { libc::syscall(libc::SYS_memfd_create, name.as_ptr(), flags) })?;
+        // SAFETY: the descriptor is new and has no other owner.
+        Ok(Self(unsafe { File::from_raw_fd(fd as _) }))
+    }
+
+    /// Writes `contents` at `offset`.
+    pub fn write_at(&self, contents: &[u8], offset: u64) -> io::Result<()> {
+        check_size_limit(offset + contents.len() as u64)?;
+        self.0.write_all_at(contents, offset)
+    }
+
+    /// Makes the file unchangeable for good, in every process that gets it.
+    pub fn freeze(&self) -> io::Result<()> {
+        self.seal(libc::F_SEAL_WRITE | libc::F_SEAL_SHRINK | libc::F_SEAL_GROW | libc::F_SEAL_SEAL)
+    }
+
+    pub(super) fn seal(&self, seals: c_int) -> io::Result<()> {
+        // SAFETY: the call takes only integers.
+        checked(|| unsafe { libc::fcntl(self.0.as_raw_fd(), libc::F_ADD_SEALS, seals) }).map(drop)
+    }
+
+    /// The file, to be mapped.
+    pub fn as_file(&self) -> &File {
+        &self.0
+    }
+
+    /// The file, to be kept.
+    pub fn into_file(self) -> File {
+        self.0
+    }
+
+    /// A path to the file, spelt as no earlier one was.
+    ///
+    /// glibc answers a path it has seen with the library it loaded then, and descriptor numbers
+    /// recur. A number written in `/` and `./` keeps the paths apart: a serial, for inodes that
+    /// recur, and the inode, for other copies of this crate in the process.
+    pub(crate) fn unique_path(&self) -> io::Result<PathBuf> {
+        static SERIAL: AtomicUsize = AtomicUsize::new(1);
+        let serial =
+            (SERIAL.fetch_add(1, Ordering::Relaxed) as u128) << 64 | u128::from(self.0.metadata()?.ino());
+        let digits: String =
+            (0..=serial.ilog2()).map(|bit| if serial >> bit & 1 == 1 { "./" } else { "/" }).collect();
+        // A debugger would take `self` to mean itself.
+        let process = fs::read_link("/proc/self")
+            .map_err(|error| io::Error::new(error.kind(), format!("/proc is not readable: {error}")))?;
+        Ok(format!("/proc/{}/fd/{digits}{}", process.display(), self.0.as_raw_fd()).into())
+    }
+}
+
+/// The limit on the size of files holds for those in memory too, and passing it raises a fatal signal.
+pub(super) fn check_size_limit(len: u64) -> io::Result<()> {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the call writes only `limit`.
+    checked(|| unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) })?;
+    let most = limit.rlim_cur;
+    if most == libc::RLIM_INFINITY || u128::from(len) <= u128::from(most) {
+        return Ok(());
+    }
+    let reason = format!(
+        "a file in memory needs {len} bytes, and the process's file size limit (RLIMIT_FSIZE, `ulimit -f`) is {most}"
+    );
+    Err(io::Error::new(io::ErrorKind::FileTooLarge, reason))
+}

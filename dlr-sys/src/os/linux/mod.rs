@@ -1,0 +1,21 @@
+//! Linux, and glibc where it matters.
+
+mod child;
+mod errno;
+mod loader;
+mod memory_file;
+mod pages;
+mod shared_memory;
+mod socket;
+mod threads;
+mod worker;
+
+pub use child::{Child, describe_exit};
+pub use loader::{glibc_version, hold_folder, is_in_a_library};
+pub(crate) use loader::{is_loaded, open_library, provide_libm, symlink};
+pub use memory_file::MemoryFile;
+pub use pages::{HUGE_PAGE, Pages};
+pub use shared_memory::SharedMemory;
+pub use socket::Socket;
+pub use threads::{fork_count, spawn_thread};
+pub use worker::{become_worker, exit_now, is_privileged};

@@ -1,0 +1,88 @@
+//! Memory by the page.
+
+use std::ffi::{c_int, c_void};
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::fd::AsRawFd;
+use std::ptr::{self, NonNull};
+
+/// Linux has had it since 6.1, and the `libc` crate has it only for glibc.
+const MADV_COLLAPSE: c_int = 25;
+
+/// Memory of this size or more starts at a multiple of it, and so of any size of page.
+pub const HUGE_PAGE: usize = 2 << 20;
+/// Some of TVM's kernels read an element before or after a buffer, which memory from malloc forgives.
+pub(super) const MARGIN: usize = 4096;
+
+/// Zeroed memory straight from the kernel, which gets it back on drop.
+#[derive(Debug)]
+pub struct Pages {
+    mapping: NonNull<c_void>,
+    mapped: usize,
+    start: NonNull<u8>,
+}
+
+// SAFETY: `Pages` owns its mapping and offers nothing but its address.
+unsafe impl Send for Pages {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Pages {}
+
+impl Pages {
+    /// Maps `len` bytes, on huge pages as far as they fill whole ones. `None` if the kernel refuses.
+    pub fn new(len: usize) -> Option<Self> {
+        let huge_len = len - len % HUGE_PAGE;
+        let slack = if huge_len > 0 { HUGE_PAGE } else { 0 };
+        let mapped = len.checked_add(slack + 2 * MARGIN).filter(|&total| isize::try_from(total).is_ok())?;
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+        // SAFETY: an anonymous mapping at an address of the kernel's choice disturbs no other memory.
+        let mapping = unsafe { libc::mmap(ptr::null_mut(), mapped, access, flags, -1, 0) };
+        let mapping = NonNull::new(mapping).filter(|_| mapping != libc::MAP_FAILED)?;
+        // SAFETY: the mapping is longer than the margin.
+        let mut start = unsafe { mapping.cast::<u8>().add(MARGIN) };
+        if huge_len > 0 {
+            // SAFETY: the slack covers the step to the next boundary, so the range is inside the
+            // mapping. The advice changes no contents, and a kernel without huge pages ignores it.
+            unsafe {
+                start = start.add(start.align_offset(HUGE_PAGE));
+                libc::madvise(start.as_ptr().cast(), huge_len, libc::MADV_HUGEPAGE);
+            }
+        }
+        Some(Self { mapping, mapped, start })
+    }
+
+    /// The first byte, aligned to 4,096.
+    pub fn start(&self) -> NonNull<u8> {
+        self.start
+    }
+
+    /// Swaps the pages of `range` for a read-only view of `file` from `offset`, and frees them.
+    ///
+    /// # Safety
+    /// `range` must be whole pages within the length that was asked for. The file must have the same
+    /// bytes there for good, and the range must never be written again.
+    pub unsafe fn replace(&self, range: Range<usize>, file: &File, offset: u64) -> io::Result<()> {
+        let offset = offset.try_into().map_err(|_| io::ErrorKind::FileTooLarge)?;
+        let flags = libc::MAP_PRIVATE | libc::MAP_FIXED;
+        // SAFETY: the range is ours, and a thread that reads it meanwhile sees the same bytes before and
+        // after. The advice wins back the huge pages where the kernel can, and changes no contents.
+        unsafe {
+            let start = self.start.add(range.start).as_ptr().cast();
+            if libc::mmap(start, range.len(), libc::PROT_READ, flags, file.as_raw_fd(), offset)
+                == libc::MAP_FAILED
+            {
+                return Err(io::Error::last_os_error());
+            }
+            libc::madvise(start, range.len() - range.len() % HUGE_PAGE, MADV_COLLAPSE);
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Pages {
+    fn drop(&mut self) {
+        // SAFETY: this is exactly the mapping that `new` made.
+        unsafe { libc::munmap(self.mapping.as_ptr(), self.mapped) };
+    }
+}

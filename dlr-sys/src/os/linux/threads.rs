@@ -1,0 +1,50 @@
+//! Threads that stay out of the application's way.
+
+use std::ffi::c_int;
+use std::mem::MaybeUninit;
+use std::sync::Once;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread::{self, JoinHandle};
+use std::{io, ptr};
+
+/// The signals that a thread's own instructions and calls raise.
+pub(super) const FAULTS: [c_int; 7] =
+    [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP, libc::SIGSYS, libc::SIGABRT];
+
+/// Starts a thread that takes none of the signals that are sent to the process.
+pub fn spawn_thread(name: String, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+    // A thread starts with its creator's mask, so there is no moment at which it could take one.
+    let previous = block_signals();
+    let spawned = thread::Builder::new().name(name).spawn(work);
+    // SAFETY: the call only reads the set.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &previous, ptr::null_mut()) };
+    spawned
+}
+
+/// Blocks every signal on this thread but faults and a profiler's tick, and gives the mask that it had.
+pub(super) fn block_signals() -> libc::sigset_t {
+    let mut blocked = MaybeUninit::zeroed();
+    let mut previous = MaybeUninit::zeroed();
+    // SAFETY: zeros are a valid set, and the calls touch only the two sets and this thread's mask.
+    unsafe {
+        libc::sigfillset(blocked.as_mut_ptr());
+        for signal in FAULTS.into_iter().chain([libc::SIGPROF]) {
+            libc::sigdelset(blocked.as_mut_ptr(), signal);
+        }
+        libc::pthread_sigmask(libc::SIG_SETMASK, blocked.as_ptr(), previous.as_mut_ptr());
+        previous.assume_init()
+    }
+}
+
+/// A number that changes in the child of a `fork(2)`, where the threads of the parent do not exist.
+#[inline]
+pub fn fork_count() -> usize {
+    static FORKS: AtomicUsize = AtomicUsize::new(0);
+    static COUNTING: Once = Once::new();
+    extern "C" fn count() {
+        FORKS.fetch_add(1, Ordering::Relaxed);
+    }
+    // SAFETY: the handler does only what a signal handler may.
+    COUNTING.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(count)) });
+    FORKS.load(Ordering::Relaxed)
+}

@@ -1,0 +1,61 @@
+//! A worker process, as it sees itself.
+
+use std::ffi::c_int;
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::fs::FileTypeExt;
+
+use super::errno::checked;
+use super::socket::Socket;
+use super::threads::{FAULTS, block_signals};
+
+/// Takes the socket that is the standard input, and makes this process one that dies with its parent,
+/// at any fault, and first when memory runs out. Without such a socket it does nothing.
+///
+/// # Safety
+/// It closes the descriptors that the process has inherited, so nothing may use those afterwards.
+pub unsafe fn become_worker() -> io::Result<Option<Socket>> {
+    let input = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+    if !input.metadata()?.file_type().is_socket() {
+        return Ok(None);
+    }
+    let nothing = File::open("/dev/null").or_else(|_| File::open("/"))?;
+    // SAFETY: the calls take integers and a C string, and the standard input stays open.
+    unsafe {
+        checked(|| libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong))?;
+        checked(|| libc::dup2(nothing.as_raw_fd(), libc::STDIN_FILENO))?;
+        libc::prctl(libc::PR_SET_NAME, c"dlr-isolated".as_ptr());
+        for signal in FAULTS {
+            libc::signal(signal, libc::SIG_DFL);
+        }
+    }
+    // A supervisor asks every process of a service to stop, and the parent may have runs to finish.
+    block_signals();
+    // Where this is forbidden, the largest process is still the likeliest choice.
+    let _ = fs::write("/proc/self/oom_score_adj", "1000");
+
+    let listed = fs::read_dir("/proc/self/fd")?.flatten();
+    let open: Vec<c_int> = listed.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    for descriptor in open.into_iter().filter(|&descriptor| descriptor > libc::STDERR_FILENO) {
+        // SAFETY: one that would survive an `exec` has come through one, and the caller vouches for those.
+        unsafe {
+            if libc::fcntl(descriptor, libc::F_GETFD) == 0 {
+                libc::close(descriptor);
+            }
+        }
+    }
+    Ok(Some(Socket(OwnedFd::from(input).into())))
+}
+
+/// Whether the program has privileges that whoever started it may lack, as a setuid one has.
+pub fn is_privileged() -> bool {
+    // SAFETY: the call only reads what the kernel gave the process.
+    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
+}
+
+/// Ends the process, without the exit handlers of any library in it.
+pub fn exit_now(status: c_int) -> ! {
+    // SAFETY: the call does not return.
+    unsafe { libc::_exit(status) }
+}

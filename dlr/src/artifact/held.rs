@@ -1,0 +1,86 @@
+//! The files that an artifact holds, from which another process can assemble the same one.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use super::assembly::assemble;
+use super::contents::Contents;
+use super::opened::Artifact;
+use super::roles::{self, Kernels, Parts, ProgramFile};
+use super::source::NoFiles;
+use super::weights::AlignedFile;
+use crate::format::library::Library;
+use crate::value::{Buffer, Result, error};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Role {
+    Library,
+    Executable,
+    Graph,
+    Params,
+    Metadata,
+    Dependency,
+}
+
+impl Role {
+    pub const ALL: [Self; 6] =
+        [Self::Library, Self::Executable, Self::Graph, Self::Params, Self::Metadata, Self::Dependency];
+}
+
+pub(crate) struct HeldFile<'a> {
+    pub role: Role,
+    /// For a dependency, its path from the model's folder.
+    pub path: &'a Path,
+    /// Nothing writes it any more.
+    pub memory: &'a Buffer,
+    /// Where in `memory` the file's bytes are, in order.
+    pub pieces: Vec<Range<usize>>,
+}
+
+impl<'a> HeldFile<'a> {
+    fn aligned(role: Role, file: &'a AlignedFile) -> Self {
+        let (memory, pieces) = file.layout();
+        Self { role, path: file.path(), memory, pieces: pieces.to_vec() }
+    }
+
+    fn whole(role: Role, path: &'a Path, file: &'a Contents) -> Self {
+        let piece = 0..file.bytes().len();
+        Self { role, path, memory: file.buffer(), pieces: vec![piece] }
+    }
+
+    /// The memory up to the end of the last piece.
+    pub fn used(&self) -> &[u8] {
+        &self.memory[..self.pieces.last().map_or(0, |piece| piece.end)]
+    }
+}
+
+impl Artifact {
+    /// All that a load needs.
+    pub(crate) fn held_files(&self) -> Vec<HeldFile<'_>> {
+        let files = &self.model().files;
+        let mut held = vec![HeldFile::aligned(Role::Library, &files.library)];
+        held.extend(files.executable.iter().map(|file| HeldFile::aligned(Role::Executable, file)));
+        held.extend(files.params.iter().map(|file| HeldFile::aligned(Role::Params, file)));
+        held.extend(files.graph.iter().map(|file| HeldFile::whole(Role::Graph, file.path(), file)));
+        held.extend(files.metadata.iter().map(|file| HeldFile::whole(Role::Metadata, file.path(), file)));
+        held.extend(
+            files.dependencies.iter().map(|(name, file)| HeldFile::whole(Role::Dependency, name, file)),
+        );
+        held
+    }
+
+    /// From the contents of another's [`held_files`](Self::held_files).
+    pub(crate) fn from_held_files(path: PathBuf, mut files: Vec<(Role, Contents)>) -> Result<Self> {
+        let mut take = |wanted| Some(files.remove(files.iter().position(|(role, _)| *role == wanted)?).1);
+        let file = take(Role::Library).ok_or_else(|| error!(InvalidModel, "there is no kernel library"))?;
+        let program =
+            ProgramFile::new(take(Role::Executable), take(Role::Graph), || roles::only_kernels(file.path()))?;
+        let params = take(Role::Params);
+        let metadata = take(Role::Metadata);
+        let dependencies = files.into_iter().map(|(_, file)| (file.path().to_owned(), file)).collect();
+        let kernels = Kernels { library: file.parse(Library::parse)?, file, dependencies };
+        let parts =
+            Parts { path, kernels, program, params: Box::new(|| Ok(params)), metadata, manifest: Ok(None) };
+        Ok(Self::new(assemble(parts)?, Box::new(NoFiles)))
+    }
+}

@@ -1,0 +1,20 @@
+//! The three runtimes in worker processes: all that they do in process, and what only isolation survives.
+
+#[macro_use]
+#[path = "../runtimes/subject.rs"]
+#[expect(dead_code, reason = "the other program uses all of it")]
+mod subject;
+#[path = "../runtimes/behaviour.rs"]
+mod behaviour;
+#[path = "../endurance/forking.rs"]
+mod forking;
+#[path = "../runtimes/state.rs"]
+mod state;
+
+mod faults;
+mod killing;
+mod lifetime;
+mod memory;
+mod placement;
+mod programs;
+mod watching;
