@@ -145,3 +145,13 @@ def test_a_transposition_keeps_the_bits_of_integers():
     x = np.random.default_rng(0).integers(-(2**31), 2**31, (35, 19), "int32")
     model = make_model(node("Transpose", "x"), {"x": x})
     assert kinds(assert_matches(model, {"x": x})) == ["transpose"]
+
+
+@pytest.mark.parametrize(
+    ("shape", "open_shapes"), [((300_000, 5), {}), ((100_000, 5), {"x": ["a", 5]})]
+)
+def test_a_long_sum_does_not_drift(shape, open_shapes):
+    x = np.full(shape, 0.1, "float32")
+    model = make_model(node("ReduceSum", "x first"), {"x": x}, {"first": ints(0)}, open_shapes)
+    (found,) = compiled(model)({"x": x})
+    np.testing.assert_allclose(found, x.sum(0, "float64", keepdims=True), 5e-5)

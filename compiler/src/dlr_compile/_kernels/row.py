@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import reduce
+from math import isqrt
 
 from dlr_compile._codegen.elements import Indices
 from dlr_compile._codegen.function import Function, Piece
@@ -14,7 +15,8 @@ from dlr_compile._codegen.vector import Vector
 from dlr_compile._codegen.vector_math import across_lanes
 from dlr_compile._kernels.formula import REDUCTIONS, Term
 from dlr_compile._lowering.view import View
-from dlr_compile._sizes.polynomial import Shape, Size
+from dlr_compile._sizes.functions import estimate
+from dlr_compile._sizes.polynomial import Shape, Size, product
 
 # Independent partial results, to hide the latency of an addition.
 CHAINS = 4
@@ -22,6 +24,8 @@ CHAINS = 4
 LONG_TERM = 10
 # A term with so many operations is cheaper to store than to compute again.
 WORTH_KEEPING = 3
+# A sum of more steps is taken in runs, since rounding errors grow with the number of additions.
+SHORTEST_RUN = 32
 
 
 @dataclass
@@ -116,7 +120,11 @@ class Row:
             chains = 2 if argument.cost(self._reduced[0]) >= LONG_TERM else CHAINS
         partials: dict[int, Pointer] = {}
         slots = [code.vector_variable(code.splat(neutral)) for _ in range(chains)]
+        run = self._run_length(chains) if reduction.operation == "reduce_add" else None
+        runs = _Runs(code, slots, run) if run else None
         for index, chain, (column, lanes) in self._sweep(chains):
+            if runs and chain == 0:
+                runs.begin_step()
             known = self._known(chain)
             values = self._evaluate(argument, index, (column, lanes), known)
             if kept and self.room:
@@ -124,12 +132,44 @@ class Row:
             partial = partials.setdefault(chain, slots[chain])
             values = values.filled_from(lanes, neutral) if is_along else values
             partial.store(combine(partial.load(), values))
+        if runs:
+            runs.finish()
         totals = [partial.load() for partial in partials.values()]
         if is_along:
             totals = [across_lanes(reduce(combine, totals), combine)]
         for reduced, total in zip(self._reduced, totals, strict=True):
             reduced[reduction] = total
         self.held = kept or self.held
+
+    def _run_length(self, chains: int) -> int | None:
+        depth = product(self.extents)
+        steps = estimate(depth)
+        if not isinstance(self.columns, list):
+            steps *= max(1, estimate(self.columns) // (chains * self.code.lanes))
+        is_short = isinstance(depth, int) and steps <= 2 * SHORTEST_RUN
+        return None if is_short else max(SHORTEST_RUN, isqrt(steps))
+
+
+class _Runs:
+    """Sets partial sums aside after every `length` steps, and starts them again from zero."""
+
+    def __init__(self, code: Function, partials: list[Pointer], length: int) -> None:
+        self._code = code
+        self._length = length
+        self._steps = code.variable(0)
+        self._pairs = [(partial, code.vector_variable(code.splat(0.0))) for partial in partials]
+
+    def begin_step(self) -> None:
+        with self._code.when(self._steps.get() >= self._length):
+            self._steps.set(0)
+            for partial, aside in self._pairs:
+                aside.store(aside.load() + partial.load())
+                partial.store(self._code.splat(0.0))
+        self._steps.set(self._steps.get() + 1)
+
+    def finish(self) -> None:
+        for partial, aside in self._pairs:
+            partial.store(aside.load() + partial.load())
 
 
 def offset_at(index: tuple[Scalar, ...], strides: Shape) -> Scalar | int:
