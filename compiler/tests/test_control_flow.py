@@ -13,6 +13,7 @@ from compiler.tests.harness import (
     ints,
     make_model,
     node,
+    refusal,
 )
 from dlr_compile._errors import CompileError
 
@@ -55,6 +56,14 @@ def test_branches_read_outer_values_and_may_differ_in_shape():
         nodes, sets[0], {"w": floats(4, 3)}, {"x": ["rows", 4]}, outputs=["y", "shape"]
     )
     assert_matches(model, *sets)
+
+
+def test_refusals_are_listed_from_both_branches():
+    then, otherwise = ([node("Relu", "x", name, leak=0.5, name=name)] for name in "ab")
+    inputs = {"x": floats(2), "flag": np.array(True)}
+    assert "node 'a', node 'b' (Relu" in refusal(
+        make_model(choice("flag", then, otherwise), inputs)
+    )
 
 
 def test_a_branch_requires_sizes_only_when_it_is_taken():

@@ -39,9 +39,9 @@ def test_what_must_be_constant_is_named():
 
 
 def test_a_size_that_must_be_fixed_gets_its_option():
-    inputs = {"x": floats(2, 3), "places": ints(1, 0)}
-    model = make_model(node("GatherND", "x places"), inputs, shapes={"places": ["depth"]})
-    assert "--dim depth=SIZE" in refusal(model)
+    inputs = {"x": floats(2, 3), "shape": ints(3, 2)}
+    model = make_model(node("Reshape", "x shape"), inputs, shapes={"shape": ["rank"]})
+    assert "--dim rank=SIZE" in refusal(model)
 
 
 def test_a_model_that_no_input_fits_says_why():

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from dlr_compile._ir.graph import UnsupportedError, add_node, current_block
+from dlr_compile._ir.graph import add_node, current_block
 from dlr_compile._ir.layout import reshape
 from dlr_compile._ir.requirements import require, require_at_least
 from dlr_compile._ir.tensor import Tensor, as_sizes
@@ -17,10 +17,8 @@ def read_sizes(x: Tensor) -> tuple[Size, ...]:
     """The elements of an integer tensor, in row-major order. They may be negative."""
     if x.known is not None:
         return as_sizes(list(x.known.flat))
-    if not isinstance(count := x.size, int):
-        raise UnsupportedError(
-            f"it reads {count} sizes, so the rank of its result would depend on the input"
-        )
+    # It must be fixed, since a rank follows from it.
+    count = int(x.size)
     if count == 0:
         return ()
     vector = (

@@ -21,16 +21,12 @@ from dlr_compile._onnx.order import names_read, needed_in_order
 from dlr_compile._onnx.refusals import Refusal, reason_for, without_converter
 from dlr_compile._onnx.repeats import Repeats
 from dlr_compile._onnx.schemas import body_of, has_body, schema_of
-from dlr_compile._operators.call import Call, Item, Subgraph, dtype_name
+from dlr_compile._operators.call import Call, Item, RefusedBeforeError, Subgraph, dtype_name
 from dlr_compile._operators.table import NEWEST_OPSETS, converters
 
 _LOG = logging.getLogger("dlr_compile")
 _DEEPEST_CALL = 64
 _LONGEST_NAME = 120
-
-
-class _RefusedBeforeError(Exception):
-    """Something that the node depends on, or holds, has been refused."""
 
 
 @dataclass(frozen=True)
@@ -97,7 +93,7 @@ class NodeConverter:
             else:
                 self._visible_node(bound, scope)
         if scope.depth and (len(self.refusals) > refused_before or self._doubtful & {*outputs}):
-            raise _RefusedBeforeError
+            raise RefusedBeforeError
         return [scope.values.get(name) for name in outputs]
 
     def _visible_node(self, node: onnx.NodeProto, scope: Scope) -> None:
@@ -110,7 +106,7 @@ class NodeConverter:
             if scope.depth and isinstance(error, InvalidError) and not is_doubtful:
                 # An enclosing branch may never be taken.
                 raise InvalidError(f"{_name_of(node)} ({node.op_type}) in it: {error}") from error
-            is_own = not isinstance(error, _RefusedBeforeError)
+            is_own = not isinstance(error, RefusedBeforeError)
             if is_own and (not is_doubtful or isinstance(error, UnsupportedError)):
                 operator = f"{node.domain}.{node.op_type}" if _domain(node.domain) else node.op_type
                 opset = scope.opsets.get(_domain(node.domain), 0)
@@ -192,7 +188,7 @@ class NodeConverter:
         if self._doubtful & {
             name for name, it in zip(node.input, inputs, strict=True) if it is None
         }:
-            raise _RefusedBeforeError
+            raise RefusedBeforeError
         declared = schema.attributes.values() if schema else ()
         defaults = [it.default_value for it in declared if it.default_value.type]
         if converter is None:

@@ -60,6 +60,10 @@ def operator(*names: str, domain: str = "") -> Callable[[F], F]:
     return register
 
 
+class RefusedBeforeError(Exception):
+    """Something that the node depends on, or holds, has been refused."""
+
+
 @dataclass(frozen=True)
 class Subgraph:
     """Calling it builds its nodes in the current block."""

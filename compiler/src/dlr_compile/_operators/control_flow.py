@@ -10,7 +10,7 @@ from dlr_compile._ir.layout import axis_of, concatenate, move_axis, reshape, tak
 from dlr_compile._ir.requirements import require_equal, require_with
 from dlr_compile._ir.symbols import read_sizes
 from dlr_compile._ir.tensor import Tensor, constant, of_sizes
-from dlr_compile._operators.call import Call, Item, Subgraph, operator
+from dlr_compile._operators.call import Call, Item, RefusedBeforeError, Subgraph, operator
 from dlr_compile._operators.gather import gather
 from dlr_compile._operators.open_sequences import Growing, Packed
 from dlr_compile._sizes.functions import equal
@@ -50,12 +50,17 @@ def conditional(call: Call) -> list[Item]:
     otherwise: Subgraph = call.required("else_branch")
     if condition.known is not None and condition.is_constant:
         return (then if condition.known.item() else otherwise).build([])
+
+    def first() -> list[Tensor]:
+        try:
+            return _tensors(then.build([]))
+        except RefusedBeforeError:
+            # So that what is refused in the other branch is listed too.
+            _is_possible(otherwise)
+            raise
+
     try:
-        return [
-            *branch(
-                condition, lambda: _tensors(then.build([])), lambda: _tensors(otherwise.build([]))
-            )
-        ]
+        return [*branch(condition, first, lambda: _tensors(otherwise.build([])))]
     except InvalidError as error:
         # A branch that these sizes rule out is an error only in a run that takes it.
         is_then_possible = _is_possible(then)
