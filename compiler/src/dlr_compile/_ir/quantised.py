@@ -14,8 +14,8 @@ from dlr_compile._codegen.elements import Elements, Indices
 from dlr_compile._codegen.function import Function
 from dlr_compile._codegen.scalar import Scalar
 from dlr_compile._dtypes import INTEGERS, item_bytes, limits, numpy_dtype
-from dlr_compile._ir.compute import compute, script
-from dlr_compile._ir.graph import InvalidError, UnsupportedError
+from dlr_compile._ir.compute import compute
+from dlr_compile._ir.graph import InvalidError, UnsupportedError, add_node
 from dlr_compile._ir.layout import reshape
 from dlr_compile._ir.tensor import Tensor, constant, where
 
@@ -141,21 +141,9 @@ def pack(fields: NDArray[Any], bits: int) -> NDArray[Any]:
 
 def quantise_by_range(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The uint8 codes, scale and zero point that span all of a float32 tensor, and 0."""
-    sign_bit = 1 << 31
-
-    # LLVM vectorises no maximum of floats. Of their bits, the largest as int32 are those of the
-    # highest float, and the largest as uint32 are those of the lowest.
-    def body(code: Function, _: Indices, x: Elements, low: Elements, high: Elements) -> None:
-        lowest = code.variable(sign_bit, "uint32")
-        highest = code.variable(0, "int32")
-        with code.loops(x.shape) as index:
-            value = x[index]
-            lowest.set(lowest.get().maximum(value.reinterpret("uint32")))
-            highest.set(highest.get().maximum(value.reinterpret("int32")))
-        low[()] = lowest.get().reinterpret("float32")
-        high[()] = highest.get().reinterpret("float32")
-
-    low, high = script("span", [], [x], [([], "float32")] * 2, body, x.size)
+    low = Tensor("float32", ())
+    high = Tensor("float32", ())
+    add_node("span", [x], [low, high])
     scale = where(high.apply("equal", low), 1, (high - low) / 255)
     zero = quantise(-low, scale, constant(0, "uint8"))
     return quantise(x, scale, zero), scale, zero

@@ -43,6 +43,14 @@ def _product(a: Tensor, a_zero: Tensor | None, b: Tensor, b_zero: Tensor | None)
     return matmul(_centred(a, a_zero, -2), _centred(b, b_zero, -1))
 
 
+def _real_product(a: Tensor, a_zero: Tensor | None, b: Tensor, b_zero: Tensor | None) -> Tensor:
+    """The integer kernels need weights. The float ones are as exact, up to sums of 2**24."""
+    if b.is_constant:
+        return _product(a, a_zero, b, b_zero).cast("float32")
+    sides = ((a, a_zero, -2), (b, b_zero, -1))
+    return matmul(*(_centred(*side).cast("float32") for side in sides))
+
+
 def _product_scale(a: Tensor, a_scale: Tensor, b: Tensor, b_scale: Tensor) -> Tensor:
     return _fitted(a_scale, a, -2).cast("float32") * _fitted(b_scale, b, -1).cast("float32")
 
@@ -66,7 +74,7 @@ def matmul_integer(call: Call) -> Tensor:
 def qlinear_matmul(call: Call) -> Tensor:
     a = call.input(0)
     b = call.input(3)
-    sums = _product(a, call.input(2), b, call.input(5))
+    sums = _real_product(a, call.input(2), b, call.input(5))
     step = _product_scale(a, call.input(1), b, call.input(4))
     return _requantised(sums, step, call.input(6), call.input(7))
 
@@ -87,9 +95,9 @@ def qgemm(call: Call) -> Tensor:
 def matmul_integer_to_float(call: Call) -> Tensor:
     a = call.input(0)
     b = call.input(1)
-    sums = _product(a, call.optional(4), b, call.optional(5))
+    sums = _real_product(a, call.optional(4), b, call.optional(5))
     step = _product_scale(a, call.input(2), b, call.input(3))
-    return _plus(sums.cast("float32") * step, call.optional(6)).cast(call.input(2).dtype)
+    return _plus(sums * step, call.optional(6)).cast(call.input(2).dtype)
 
 
 @operator("DynamicQuantizeMatMul", domain=MICROSOFT)

@@ -18,14 +18,12 @@ from dlr_compile._kernels.integer.look_up import Part, joined, looked_up
 from dlr_compile._kernels.integer.outputs import Finish
 from dlr_compile._kernels.integer.patches import Patches
 from dlr_compile._kernels.integer.product import integer_product
+from dlr_compile._kernels.integer.span import lowest_and_highest
 from dlr_compile._kernels.integer.weights import Weights
 from dlr_compile._lowering.context import Context, Replacement
 from dlr_compile._lowering.copies import copied, reshaped
 from dlr_compile._lowering.view import View, inverse
 from dlr_compile._rules.fusion import Fused, channels_last
-
-# So few channels are read where they lie, however far apart.
-_FEW_CHANNELS = 4
 
 
 class _Layer:
@@ -110,8 +108,9 @@ def _operands(
 
 def _with_channels(view: View, channels: int) -> View:
     """The same, where the last axis is known to have that length, and can be read in vectors."""
-    fixed = replace(view, shape=(*view.shape[:-1], channels))
-    return fixed if fixed.strides[-1] == 1 or channels <= _FEW_CHANNELS else copied(fixed)
+    step = 1 if channels == 1 else view.strides[-1]
+    fixed = replace(view, shape=(*view.shape[:-1], channels), strides=(*view.strides[:-1], step))
+    return fixed if step == 1 else copied(fixed)
 
 
 def product(context: Context, node: Node) -> Replacement | None:
@@ -144,9 +143,7 @@ def convolution(context: Context, node: Node) -> Replacement | None:
         left = Patches(image, context.view(zero), () if is_pointwise else axes)
         rows = weights.transpose(channels_last(rank)).reshape(filters, -1)
         if depth == 1 and groups == filters > 1 and rows.shape[1] <= channelwise.MOST_TAPS:
-            left = replace(
-                left, codes=image if image.strides[-1] == 1 else copied(image), axes=axes
-            )
+            left = replace(left, axes=axes)
             centred = rows.T.astype("int16") - zeros
             return layer.result(channelwise.depthwise(left, centred, layer.finish()))
         matrices = rows.reshape(groups, filters // groups, -1).transpose(0, 2, 1)
@@ -171,6 +168,10 @@ def max_pool(context: Context, node: Node) -> Replacement | None:
         return [channelwise.max_pool(view, node.attributes["axes"]).transposed(inverse(order))]
 
     return Replacement([node], build)
+
+
+def span(context: Context, node: Node) -> Replacement:
+    return Replacement([node], lambda: lowest_and_highest(context.view(node.inputs[0])))
 
 
 def look_up(context: Context, node: Node) -> Replacement | None:

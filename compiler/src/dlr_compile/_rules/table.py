@@ -27,6 +27,7 @@ RULES: Rules = {
     "elementwise": [rows.rows],
     "recurrent": [recurrent.recurrent_layer],
     "reduce": [rows.rows],
+    "span": [quantised.span],
     "look_up": [quantised.look_up],
     "matmul": [quantised.product, attention.fused_attention, products.product],
 }

@@ -44,7 +44,9 @@ class Dot:
         """With the widest tile that adds the fewest columns of padding."""
         widths = range(self.vectors, min(2, -(-columns // self.lanes)) - 1, -1)
         vectors = min(widths, key=lambda it: -columns % (it * self.lanes), default=1)
-        return replace(self, vectors=vectors)
+        # More rows make up for it, so that as many sums hide the instruction's latency.
+        rows = self.rows * 2 if 2 * vectors <= self.vectors and self.fetched == 1 else self.rows
+        return replace(self, rows=rows, vectors=vectors)
 
 
 def of_words() -> Dot:

@@ -24,7 +24,7 @@ _MOST_UNROLLED = 36
 
 @dataclass(frozen=True)
 class Patches:
-    """`codes` has any axes of a batch, then one for each of `axes`, then the channels."""
+    """`codes` has any axes of a batch, then one for each of `axes`, then adjacent channels."""
 
     codes: View
     # One element.
@@ -84,14 +84,11 @@ class Patches:
     def copy_row(self, kernel: Kernel, row: Scalar, group: Scalar, target: Pointer) -> None:
         """The channels are innermost."""
         start, corner = self._window(kernel, row)
-        start += group * (self.channels * self.codes.strides[-1])
+        start += group * self.channels
         if not self.axes:
             self._copy(kernel, start, target, self.channels)
             return
-        if (
-            len(self._runs()) * (1 if self.codes.strides[-1] == 1 else self.channels)
-            > _MOST_UNROLLED
-        ):
+        if len(self._runs()) > _MOST_UNROLLED:
             self._copy_padded(kernel, start, corner, target)
             return
         ends = [at + (axis.span - 1) for axis, at in zip(self.axes, corner, strict=True)]
@@ -160,11 +157,6 @@ class Patches:
                     Integers.repeat(kernel, self.zero_term(kernel), count).store(room + at)
 
     def _copy(self, kernel: Kernel, source: Pointer, target: Pointer, count: int) -> None:
-        step = self.codes.strides[-1]
-        if step != 1:
-            for at in range(count):
-                self._terms(kernel, Integers.load(kernel, source + at * step, 1)).store(target + at)
-            return
         for start, length in kernel.fixed_chunks(count, _BYTES_FOR_A_LANE * kernel.lanes):
             self._terms(kernel, Integers.load(kernel, source + start, length)).store(target + start)
 

@@ -35,6 +35,7 @@ _INVERSE_OF_NINE = pow(9, -1, 2**32)
 _SUM_LIMIT = 2**25
 # With fewer, the transforms cost what the products save.
 _FEWEST_PIXELS = 36
+_FEWEST_PIXELS_WITH_VNNI = 400
 _FEWEST_CHANNELS = 16
 _FEWEST_CHANNELS_WITH_VNNI = 64
 # Each block transforms the weights again, which takes as long as the products of three patches.
@@ -84,7 +85,8 @@ def suits(image: Patches, weights: Weights) -> bool:
         or image.channels % dots.of_words().depth
     ):
         return False
-    if estimate(product(axis.outputs for axis in image.axes)) < _FEWEST_PIXELS:
+    fewest = _FEWEST_PIXELS_WITH_VNNI if core.has_byte_dots else _FEWEST_PIXELS
+    if estimate(product(axis.outputs for axis in image.axes)) < fewest:
         return False
     low, high = image.centred_limits
     rising, falling = (it(weights.codes, 0).sum(1, "int64") for it in (np.maximum, np.minimum))
