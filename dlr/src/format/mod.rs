@@ -18,3 +18,5 @@ pub(crate) mod provenance;
 mod reader;
 pub(crate) mod relay;
 pub(crate) mod rules;
+#[cfg(all(feature = "cpu-check", target_arch = "x86_64"))]
+pub(crate) mod x86_level;
