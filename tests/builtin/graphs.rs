@@ -76,6 +76,30 @@ fn an_nnvm_graph_flattens_copies_and_reshapes() {
     }
 }
 
+/// Both `reshape_like(bias, sum)` and `_assign(bias, sum)` are `__nop(bias, sum)`.
+#[test]
+fn an_assignment_is_told_from_a_reshape_by_its_storage() {
+    let library = custom::model(FLAT_ADD, 1);
+    let load = |inputs: Value, storages: [i64; 5]| {
+        let mut graph = old_graph();
+        graph["nodes"][4]["inputs"] = inputs;
+        graph["nodes"][4]["attr"]["num_inputs"] = json!("2");
+        graph["attrs"]["storage_id"][1] = json!(storages);
+        Model::builder().load(&open(&library, &graph, &[bias()], "{}").unwrap())
+    };
+    let reshaped = |mut model: Model| {
+        model.set_input("x", &[2, 2], &[1.0_f32; 4]).unwrap();
+        model.run().unwrap().slice::<f32>(1).unwrap()[0]
+    };
+    expect_error(
+        load(json!([[0, 0], [2, 0]]), [0, 1, 0, 3, 0]),
+        Unsupported,
+        &["assigns to \"bias\"", "libtvm"],
+    );
+    assert_eq!(reshaped(load(json!([[0, 0], [2, 0]]), [0, 1, 2, 3, 0]).unwrap()), 10.0);
+    assert_eq!(reshaped(load(json!([[2, 0], [2, 0]]), [0, 1, 2, 3, 2]).unwrap()), 11.0);
+}
+
 #[test]
 fn the_metadata_can_name_an_input_whose_value_was_saved_with_the_weights() {
     let library = custom::model(FLAT_ADD, 1);

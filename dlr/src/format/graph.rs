@@ -20,6 +20,8 @@ pub(crate) struct Graph {
     pub kernels: Vec<KernelInfo>,
     /// The type of a device other than the CPU, if the graph uses one.
     pub accelerator: Option<i64>,
+    /// An entry that NNVM's `_assign` overwrites, which only the plan of storage shows.
+    pub assigned: Option<usize>,
 }
 
 #[derive(Debug)]
@@ -66,6 +68,7 @@ impl Graph {
             outputs: Vec::new(),
             kernels: Vec::new(),
             accelerator: accelerator(devices.unwrap_or_default()),
+            assigned: None,
         };
 
         for key in ["device_index", "storage_scope"] {
@@ -95,11 +98,21 @@ impl Graph {
             bail!(InvalidModel, "node {node} is an input, but is not in arg_nodes");
         }
         let mut kernel_indexes = HashMap::new();
+        // For each entry, the first that has its bytes.
+        let mut origins: Vec<_> = (0..graph.entries.len()).collect();
         for index in (0..is_argument.len()).filter(|&index| !is_argument[index]) {
             let node = nodes.at(index);
             let inputs = node.key("inputs").list(|input| read_entry_id(&input, &rows[..=index]))?;
             let attrs = node.key(if node.value["attrs"].is_null() { "attr" } else { "attrs" });
+            let second = inputs.get(1).copied();
             let step = graph.read_step(&attrs, inputs, rows[index]..rows[index + 1], &mut kernel_indexes)?;
+            if let Step::Alias { input, output } = step {
+                origins[output] = origins[input];
+                let is_in_place = |it: usize| graph.entries[it].storage == graph.entries[output].storage;
+                if second.is_some_and(|it| origins[it] != origins[input] && is_in_place(it)) {
+                    graph.assigned = Some(origins[input]);
+                }
+            }
             graph.steps.push(step);
         }
         graph.outputs = root.key("heads").list(|head| read_entry_id(&head, &rows))?;

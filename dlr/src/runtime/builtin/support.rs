@@ -3,7 +3,7 @@
 
 use dlr_sys::abi::kDLCPU;
 
-use crate::artifact::{Artifact, ModelKind};
+use crate::artifact::{Artifact, ModelKind, Program};
 use crate::format::device::device_name;
 use crate::host;
 use crate::runtime::requirements::device_type;
@@ -38,6 +38,17 @@ pub(super) fn check(artifact: &Artifact) -> Result<()> {
         bail!(
             Unsupported,
             "the library embeds a {module:?} module, which the built-in runtime cannot load; {VENDOR_RUNTIMES}"
+        );
+    }
+    if let Program::Graph { graph, .. } = artifact.program()
+        && let Some(entry) = graph.assigned
+    {
+        let argument = graph.arguments.iter().find(|argument| argument.entry == entry);
+        let target = argument.map_or_else(|| format!("its entry {entry}"), |it| format!("{:?}", it.name));
+        bail!(
+            Unsupported,
+            "the graph assigns to {target} in place, and the built-in runtime writes no tensor twice; \
+             {VENDOR_RUNTIMES}"
         );
     }
     library.callbacks.iter().try_for_each(|name| host::check_function(name))?;
