@@ -15,6 +15,7 @@ from compiler.tests.harness import (
     node,
     on_onnxruntime,
 )
+from dlr_compile._ir.graph import UnsupportedError
 
 
 def assert_guarded(model, good, *bad):
@@ -115,3 +116,9 @@ def test_sizes_from_data():
     model = make_model(node("ConstantOfShape", "shape"), good)
     huge = ({"shape": ints(2**32, 2**32)}, "fits no memory")
     assert_guarded(model, good, ({"shape": ints(2, -3)}, "at least 0, found -3"), huge)
+
+
+def test_a_fixed_tensor_past_the_runtimes_limit():
+    inputs = {"a": floats(2**15, 1), "b": floats(1, 2**16)}
+    with pytest.raises(UnsupportedError, match=r"float32\[32768, 65536\].*2147483647"):
+        compiled(make_model(node("Add", "a b"), inputs))

@@ -5,3 +5,4 @@ mod cap;
 mod damage;
 mod growth;
 mod process;
+mod sizes;

@@ -22,6 +22,8 @@ pub(crate) const FILES: u64 = 100_000;
 pub(crate) const ITEMS: u64 = 1 << 22;
 pub(crate) const NAME_BYTES: u64 = 1 << 16;
 pub(crate) const RANK: u64 = 32;
+/// Of a tensor that a kernel is given. TVM's kernels compute positions in 32 bits, with a sign.
+pub(crate) const ELEMENTS: u64 = (1 << 31) - 1;
 pub(crate) const RULES: u64 = 1024;
 pub(crate) const RULE_BYTES: u64 = 1024;
 /// Brackets and minus signs inside each other.

@@ -13,10 +13,12 @@ from dlr_compile._ir.graph import UnsupportedError
 from dlr_compile._lowering.kernel import Kernel
 from dlr_compile._lowering.plan import Alias, Buffer, Call, Define, Require, Step
 from dlr_compile._lowering.view import View
-from dlr_compile._sizes.polynomial import Shape, Size, is_fixed, symbols_in
+from dlr_compile._sizes.polynomial import Shape, Size, is_fixed, product, symbols_in
 
 # More than any address space holds.
 MOST_BYTES = 2**48
+# The runtime gives no kernel a larger tensor.
+_MOST_ELEMENTS = 2**31 - 1
 
 
 def with_sizing(steps: Sequence[Step]) -> list[Step]:
@@ -35,9 +37,11 @@ def with_sizing(steps: Sequence[Step]) -> list[Step]:
         for buffer in _allocated_by(step):
             if not is_fixed(*buffer.shape):
                 buffers[known_after(*buffer.shape)].append(buffer)
-            elif buffer.bytes > MOST_BYTES:
+        for buffer in (*step.inputs, *step.outputs):
+            if is_fixed(*buffer.shape) and product(buffer.shape) > _MOST_ELEMENTS:
                 raise UnsupportedError(
-                    f"a tensor of {buffer.dtype}{list(buffer.shape)} fits no memory"
+                    f"it needs a tensor of {buffer.dtype}{list(buffer.shape)}, and dlr takes at "
+                    f"most {_MOST_ELEMENTS} elements in one; use a smaller size, or split it"
                 )
 
     sized: list[Step] = []

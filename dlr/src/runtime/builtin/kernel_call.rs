@@ -9,7 +9,7 @@ use dlr_sys::abi::{TVMValue, kTVMDLTensorHandle, kTVMNullptr};
 
 use super::heap::{Heap, Id, Kind, Object, Owner};
 use crate::host::{Context, Reservation};
-use crate::value::{Result, bail};
+use crate::value::{Result, bail, limits};
 
 /// A kernel with less data than this is done before another thread could start on it.
 const THREADED_FROM_BYTES: usize = 16 << 10;
@@ -63,6 +63,9 @@ impl KernelCaller {
             Owner::Caller if is_output => bail!(Execution, "it would write to an input"),
             _ => {}
         }
+        if tensor.len() as u64 > limits::ELEMENTS {
+            check_elements(tensor.shape())?;
+        }
         self.bytes = self.bytes.saturating_add(tensor.len());
         table_memory
             .push(&mut self.values, TVMValue { v_handle: ptr::from_ref(tensor.raw()).cast_mut().cast() })
@@ -84,4 +87,11 @@ impl KernelCaller {
             kernel(values, codes, count, &mut result, &mut result_code, ptr::null_mut())
         })
     }
+}
+
+/// The tensor exists, so its count fits.
+#[cold]
+fn check_elements(shape: &[i64]) -> Result<()> {
+    let count = shape.iter().product::<i64>() as u64;
+    limits::check(&format!("the number of elements in its tensor of {shape:?}"), count, limits::ELEMENTS)
 }
