@@ -18,6 +18,7 @@ import numpy as np
 
 from dlr_compile import _dtypes as dtypes
 from dlr_compile._check.launcher import CannotRunError, runner_command
+from dlr_compile._codegen.function import GUARD_MARK
 from dlr_compile._formats.cases import Array
 from dlr_compile._recipes.platforms import Platform
 
@@ -107,7 +108,7 @@ class Runner:
         self._kernel = kernel
         self._send(b"".join(request))
         if message := self._reply():
-            raise InputError(message.decode(errors="replace"))
+            raise InputError(message.decode(errors="replace").removeprefix(GUARD_MARK))
 
     @contextmanager
     def limited_to(self, seconds: float) -> Iterator[None]:

@@ -16,10 +16,7 @@ _MOST_TRIES = 30_000
 
 def size_choices(network: Network) -> list[dict[Symbol, int]]:
     """A different choice for each case, and a single empty one for a model of fixed sizes."""
-    symbols = list(network.dimensions.values())
-    nodes = (node for node in network.main.nodes if node.kind == "require")
-    conditions = dict.fromkeys(node.attributes["requirement"].condition for node in nodes)
-    decidable = [it for it in conditions if set(symbols_in(it)) <= set(symbols)]
+    decidable = list(network.requirements())
     choices: list[dict[Symbol, int]] = []
     for batch, other in _AIMS:
         aims = _aims(network, batch, other)

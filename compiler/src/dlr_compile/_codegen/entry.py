@@ -121,8 +121,8 @@ def _entry(parameters: Sequence[Parameter], sources: list[Source], tasks: Tasks)
     with code.in_prologue():
         code.do(f"%closure = alloca ptr, i32 {len(parameters)}\n%group = alloca {_GROUP}")
         count = Scalar(code, "%count", "int32")
-        problem = f"expected {len(parameters)} arguments, found {{}}"
-        code.check(count.equals(len(parameters)), problem, count)
+        problem = f"expected {len(parameters)} arguments, found "
+        code.fail_unless(count.equals(len(parameters)), [problem, count], mark="")
         for vector in vectors:
             slot = _take(code, parameters.index(vector), vector)
             code.do(f"{vector.name} = load ptr, ptr {slot}")

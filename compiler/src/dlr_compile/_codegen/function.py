@@ -14,6 +14,8 @@ from dlr_compile._sizes.polynomial import Size
 
 # The values that one message can show.
 MESSAGE_VALUES = 6
+# Tells the runtime that the inputs are at fault, and not the model.
+GUARD_MARK = "InvalidInput: "
 
 # Where a vector starts, and how many of its lanes count.
 Piece = tuple[Scalar, Lanes]
@@ -206,14 +208,16 @@ class Function(Listing):
             parts += [value, piece]
         self.fail_unless(condition, parts)
 
-    def fail_unless(self, condition: Scalar, message: Sequence[str | Index]) -> None:
+    def fail_unless(
+        self, condition: Scalar, message: Sequence[str | Index], mark: str = GUARD_MARK
+    ) -> None:
         """The text in `message` is never interpreted, so it may hold a name from a model."""
         after = self._branch(~condition)
         values = [self.scalar(part) for part in message if not isinstance(part, str)]
         assert len(values) <= MESSAGE_VALUES
         text = "".join(p.replace("%", "%%") if isinstance(p, str) else "%lld" for p in message)
         numbers = [("i64", value) for value in [*values, *[0] * MESSAGE_VALUES][:MESSAGE_VALUES]]
-        self.call("void", "dlr.fail", ("ptr", self._text(text)), *numbers)
+        self.call("void", "dlr.fail", ("ptr", self._text(mark + text)), *numbers)
         self.do(f"ret i32 -1\n{after}:")
 
     def _text(self, text: str) -> str:

@@ -16,7 +16,7 @@ from dlr_compile._onnx.nodes import NodeConverter, Scope, opsets_of
 from dlr_compile._onnx.refusals import RefusedError
 from dlr_compile._operators.call import Item, dtype_name
 from dlr_compile._sizes.functions import at_least, equal
-from dlr_compile._sizes.polynomial import Size, Symbol, as_atom
+from dlr_compile._sizes.polynomial import Size, Symbol, as_atom, symbols_in
 
 LONGEST_AXIS = 2**31 - 1
 # What exporters write for a dimension that has no name.
@@ -32,6 +32,15 @@ class Network:
     dimensions: dict[str, Symbol]
     # Every value of the top-level graph, by its ONNX name.
     values: Mapping[str, Item]
+
+    def requirements(self) -> dict[Size, str]:
+        """The conditions on `dimensions` alone, each with the first node that needs it."""
+        own = set(self.dimensions.values())
+        origins: dict[Size, str] = {}
+        for node in self.main.nodes:
+            if node.kind == "require":
+                origins.setdefault(node.attributes["requirement"].condition, node.origin)
+        return {it: origin for it, origin in origins.items() if own.issuperset(symbols_in(it))}
 
 
 def convert(model: onnx.ModelProto, folder: Path) -> Network:

@@ -1,4 +1,4 @@
-"""What `compiled.meta` says of a model: its tensors, and where it came from."""
+"""What `compiled.meta` says of a model: its tensors, their rules, and where it came from."""
 
 import json
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ from dlr_compile._formats.metadata import TensorSpec, write_metadata
 from dlr_compile._ir.graph import Value
 from dlr_compile._onnx.convert import Network
 from dlr_compile._onnx.source import Source
+from dlr_compile._pipeline.input_rules import input_rules
 from dlr_compile._progress import warn
 from dlr_compile._recipes.recipe import Recipe
 from dlr_compile._sizes.polynomial import as_atom
@@ -29,6 +30,7 @@ def describe(network: Network, source: Source, recipe: Recipe, folder: Path) -> 
             "Inputs": _dimension_names(inputs, network),
             "Outputs": _dimension_names(outputs, network),
         },
+        "InputRules": input_rules(network),
     }
     write_metadata(folder, _specs(inputs), _specs(outputs), additions)
 
