@@ -27,15 +27,18 @@ def _by_tvm(summary: str, network: str, **options: str) -> Entry:
     return Entry(summary, "default_schedules", (f"onnx_{network}",), options, ("tvm",))
 
 
+def _by_treelite(summary: str, result: str) -> Entry:
+    return Entry(summary, "forest", options={"result": result}, requirements=("extra",))
+
+
 CATALOGUE = {
     "libdlr": Entry("Amazon's libdlr.so 1.6.0", "libdlr"),
     "libtvm": Entry(
         "libtvm_runtime.so 0.19.0, with TVM's and DLPack's headers", "libtvm", requirements=("tvm",)
     ),
     "photos": Entry("astronaut.png, chelsea.png and coffee.png", "photos"),
-    "treelite": Entry(
-        "a small decision forest from Treelite 0.93, for libdlr", "forest", requirements=("extra",)
-    ),
+    "treelite": _by_treelite("a small decision forest from Treelite 0.93, for libdlr", "sum"),
+    "treelite_classes": _by_treelite("that forest, with a class for each tree", "class"),
     "onnx_ssd_mobilenet": Entry("the object detector, as ONNX", "onnx_ssd", ("photos",)),
     "onnx_resnet18": Entry("the image classifier, as ONNX", "onnx_resnet18", ("photos",)),
     "onnx_minilm": Entry("the text encoder at 32 tokens, as ONNX", "onnx_minilm"),

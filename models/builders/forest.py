@@ -19,17 +19,18 @@ _FEATURES = 4
 _TREES = [(0, 0.5, -1.0, 1.0), (1, -0.25, 0.5, 2.0), (3, 0.125, 8.0, 0.25)]
 
 
-def build(folder: Path) -> None:
+def build(folder: Path, result: str) -> None:
+    """A row's `result` is the `sum` of the trees, or a `class`: the tree with the top leaf."""
     cc = find_c_compiler("cc")
     # The wheel is from 2020 and only this builder wants it, so it stays out of the environment.
     with tempfile.TemporaryDirectory() as scratch:
         with zipfile.ZipFile(pypi_wheel("treelite", "0.93", _SHA256)) as wheel:
             wheel.extractall(scratch)
         sys.path.insert(0, scratch)
-        _compile_forest(folder / "compiled.so", cc)
+        _compile_forest(folder / "compiled.so", cc, result)
     rows = np.random.default_rng(1).uniform(-1, 1, (8, _FEATURES)).astype("float32")
     rows[2, 0] = rows[5, 3] = np.nan
-    write_case(folder, "rows_8", [rows], [_predictions(rows)])
+    write_case(folder, "rows_8", [rows], [_predictions(rows, result)])
     write_metadata(
         folder,
         [TensorSpec("data", "float32", (None, _FEATURES))],
@@ -38,10 +39,11 @@ def build(folder: Path) -> None:
     write_manifest(folder)
 
 
-def _compile_forest(library: Path, cc: str) -> None:
+def _compile_forest(library: Path, cc: str, result: str) -> None:
     import treelite
 
-    forest = treelite.ModelBuilder(num_feature=_FEATURES)
+    options = {"num_output_group": len(_TREES), "pred_transform": "max_index"}
+    forest = treelite.ModelBuilder(num_feature=_FEATURES, **(options if result == "class" else {}))
     for feature, threshold, if_less, otherwise in _TREES:
         tree = treelite.ModelBuilder.Tree()
         tree[0].set_numerical_test_node(
@@ -54,9 +56,9 @@ def _compile_forest(library: Path, cc: str) -> None:
     forest.commit().export_lib(toolchain=cc, libpath=str(library))
 
 
-def _predictions(rows: Array) -> Array:
+def _predictions(rows: Array, result: str) -> Array:
     leaves = [
         np.where(rows[:, [feature]] >= threshold, otherwise, if_less)
         for feature, threshold, if_less, otherwise in _TREES
     ]
-    return np.asarray(np.sum(leaves, axis=0), "float32")
+    return np.asarray(np.argmax(leaves, 0) if result == "class" else np.sum(leaves, 0), "float32")

@@ -11,4 +11,5 @@ mod options;
 mod placement;
 mod real_models;
 mod refusals;
+mod releases;
 mod state;

@@ -5,8 +5,51 @@ const LONGEST_NAME: usize = 256;
 /// The C strings in `bytes` that consist of `prefix` and the rest of a dotted name.
 pub(crate) fn dotted_names<'a>(bytes: &'a [u8], prefix: &'a str) -> impl Iterator<Item = &'a str> {
     memchr::memmem::find_iter(bytes, prefix).filter_map(|start| {
-        let is_name = |byte: &&u8| byte.is_ascii_alphanumeric() || b"._".contains(byte);
-        let end = start + bytes[start..].iter().take(LONGEST_NAME).take_while(is_name).count();
+        let end = start + bytes[start..].iter().take(LONGEST_NAME).take_while(|it| is_in_name(it)).count();
         str::from_utf8(&bytes[start..end]).ok().filter(|_| bytes.get(end) == Some(&0))
     })
+}
+
+/// The text in a library, to tell which names it cannot know.
+#[cfg(any(feature = "libdlr", feature = "libtvm"))]
+pub(crate) struct Words(Vec<u8>);
+
+#[cfg(any(feature = "libdlr", feature = "libtvm"))]
+impl Words {
+    const SHORTEST: usize = 4;
+
+    pub fn new(bytes: &[u8]) -> Self {
+        let words = bytes.split(|byte| !is_in_name(byte)).filter(|word| word.len() >= Self::SHORTEST);
+        Self(words.collect::<Vec<_>>().join(&0))
+    }
+
+    /// A compiler may store a string in pieces of 16, 8, 4, 2 and 1 bytes, some of them inside
+    /// instructions. So only a piece that is nowhere proves that the name is unknown.
+    pub fn may_have(&self, name: &str) -> bool {
+        name.as_bytes().chunks(8).all(|chunk| {
+            let piece =
+                if chunk.len() == 8 { chunk } else { chunk.get(..Self::SHORTEST).unwrap_or_default() };
+            !piece.iter().all(is_in_name) || memchr::memmem::find(&self.0, piece).is_some()
+        })
+    }
+}
+
+fn is_in_name(byte: &u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b'_')
+}
+
+#[cfg(all(test, any(feature = "libdlr", feature = "libtvm")))]
+mod tests {
+    use super::Words;
+
+    #[test]
+    fn a_name_in_pieces_may_be_known() {
+        // GCC 12 at `-O3` builds a `std::string` from two vectors that overlap.
+        let vectors = Words::new(b"runtime.module.l.loadbinary_cuda");
+        assert!(vectors.may_have("runtime.module.loadbinary_cuda"));
+        let words = Words::new(b"runtime.module.l\0\x48\xB9oadbinar\x48\xC7\x40\x18y_cu\x66\xBAda\0");
+        assert!(words.may_have("runtime.module.loadbinary_cuda"));
+        assert!(!words.may_have("runtime.module.loadbinary_opencl"));
+        assert!(!words.may_have("tvm.contrib.sort.topk"));
+    }
 }

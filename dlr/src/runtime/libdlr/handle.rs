@@ -2,12 +2,13 @@
 //! after success, which is the only order of calls that libdlr survives.
 #![allow(unsafe_code)]
 
-use std::ffi::{CString, c_int};
-
+use std::ffi::{CStr, CString, c_char, c_int};
+use std::mem::transmute;
 use std::ptr::{self, NonNull};
 
 use dlr_sys::abi::DLManagedTensor;
 use dlr_sys::libdlr::DLRModelHandle;
+use dlr_sys::{Kernel, KernelLibrary};
 
 use super::library::Dlr;
 use super::{files, refusals};
@@ -33,7 +34,10 @@ enum Backend {
     },
     /// With each output's dtype and shape, from our own reading of the graph.
     Graph(Vec<(DType, Vec<usize>)>),
-    Treelite,
+    Treelite {
+        /// Whether a row's result is one class, as with XGBoost's `multi:softmax`.
+        picks_a_class: bool,
+    },
 }
 
 // SAFETY: a model is tied to no thread; libdlr's thread pools and error texts belong to the caller.
@@ -50,6 +54,7 @@ impl DlrModel {
         allocator: Option<Allocator>,
     ) -> Result<Self> {
         let declared = artifact.output_info().unwrap_or_default();
+        let (mut staging, kernels) = dlr.library.stage_kernels(artifact)?;
         let (backend, output_count) = if let Some(executable) = artifact.executable() {
             let output_count = refusals::vm_output_count(artifact, executable)?;
             (Backend::Vm { output_count }, output_count)
@@ -57,9 +62,8 @@ impl DlrModel {
             let outputs = declared.iter().filter_map(|info| Some((info.dtype()?, info.shape()?.to_vec())));
             (Backend::Graph(outputs.collect()), declared.len())
         } else {
-            (Backend::Treelite, 1)
+            (Backend::Treelite { picks_a_class: picks_a_class(&kernels) }, 1)
         };
-        let (mut staging, kernels) = dlr.library.stage_kernels(artifact)?;
         files::stage(&mut staging, artifact, output_count, allocator).map_err(Error::io)?;
         let folder = vendor::path_string(staging.path())?;
         ensure!(
@@ -91,7 +95,7 @@ impl DlrModel {
             self.set_input(name, input).map_err(|error| error.within(format_args!("input {name:?}")))?;
         }
         // Treelite shares the rows out among threads, and cannot do that with none.
-        let has_no_rows = matches!(self.backend, Backend::Treelite) && inputs[0].shape()[0] == 0;
+        let has_no_rows = matches!(self.backend, Backend::Treelite { .. }) && inputs[0].shape()[0] == 0;
         if !has_no_rows {
             self.kernels.running(|| {
                 // SAFETY: every input is set, and a VM's result has as many fields as libdlr has room for.
@@ -101,7 +105,7 @@ impl DlrModel {
         let count = match &self.backend {
             Backend::Vm { output_count } => *output_count,
             Backend::Graph(outputs) => outputs.len(),
-            Backend::Treelite => 1,
+            Backend::Treelite { .. } => 1,
         };
         for index in 0..count {
             let output = self.output(index).map_err(|error| error.within(format_args!("output {index}")))?;
@@ -146,6 +150,7 @@ impl DlrModel {
         let handle = &raw mut self.handle;
         let at = index as c_int;
         let check = |status| dlr.check(status, ErrorKind::Execution);
+        let is_in_reach = self.is_on_host && dlr.api.GetDLROutputPtr.is_ok();
         let (dtype, shape) = match &self.backend {
             Backend::Vm { .. } => {
                 let mut managed = ptr::null();
@@ -163,14 +168,19 @@ impl DlrModel {
                 };
             }
             Backend::Graph(outputs) => outputs[index].clone(),
-            Backend::Treelite => {
+            &Backend::Treelite { picks_a_class } => {
                 let mut shape = [0_i64; 2];
                 // SAFETY: Treelite's output always has rank 2.
                 check(unsafe { dlr.api.GetDLROutputShape(handle, at, shape.as_mut_ptr()) })?;
+                // With Treelite 1, libdlr reports a column for each class though it packs one value a
+                // row. A copy must still have the size that libdlr believes in.
+                if picks_a_class && is_in_reach && shape[0] > 0 {
+                    shape[1] = shape[1].min(1);
+                }
                 (DType::F32, shape.map(|dim| usize::try_from(dim).unwrap_or(usize::MAX)).to_vec())
             }
         };
-        if self.is_on_host && dlr.api.GetDLROutputPtr.is_ok() && !shape.contains(&0) {
+        if is_in_reach && !shape.contains(&0) {
             let mut data = ptr::null();
             // SAFETY: the buffer has that dtype and shape, and `outputs` is cleared before it can change.
             unsafe {
@@ -184,6 +194,15 @@ impl DlrModel {
             })
         }
     }
+}
+
+fn picks_a_class(library: &KernelLibrary) -> bool {
+    library.kernel("get_pred_transform").is_some_and(|function| {
+        // SAFETY: in every release of Treelite, this function takes nothing and returns a C string.
+        let name =
+            unsafe { CStr::from_ptr(transmute::<Kernel, extern "C" fn() -> *const c_char>(function)()) };
+        name == c"max_index"
+    })
 }
 
 impl Drop for DlrModel {

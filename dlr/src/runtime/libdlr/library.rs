@@ -1,7 +1,7 @@
 //! A loaded `libdlr.so`, and what it was built with.
 #![allow(unsafe_code)]
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::ffi::{CStr, c_char, c_int};
 use std::ptr::{self, NonNull};
 use std::sync::Mutex;
@@ -15,6 +15,7 @@ use crate::runtime::vendor::{self, Cache, LibraryFile, VendorLibrary};
 use crate::value::{Error, ErrorKind, Result};
 
 pub(super) const NAME: &str = "libdlr";
+pub(super) const OLD_TREELITE_CLASSES: &str = "get_num_output_group";
 
 /// Every release has these, and they are called without asking.
 const ALWAYS_PRESENT: [&str; 7] = [
@@ -34,8 +35,8 @@ pub(super) struct Dlr {
     pub has_naive_allocator: bool,
     /// What each device's first VM model chose. DLR's TVM ignores any later choice.
     pub allocators: Mutex<HashMap<Device, Allocator>>,
-    /// DLR offers no way into its registry, so these names come from the strings in its file.
-    names: HashSet<String>,
+    /// Whether the Treelite in it is one before 1.0, which gave a model's functions other names.
+    pub has_old_treelite: bool,
 }
 
 impl Dlr {
@@ -47,20 +48,21 @@ impl Dlr {
                 .map_err(|cause| Error::caused_by(ErrorKind::Library, cause))?;
             let last_error =
                 *api.DLRGetLastError.as_ref().map_err(|cause| Error::new(ErrorKind::Library, cause))?;
-            let prefixes = ["tvm.contrib.", "runtime.module.loadbinary_", "get_num_"];
-            let names = prefixes
-                .into_iter()
-                .flat_map(|prefix| dotted_names(image, prefix))
-                .map(String::from)
-                .collect();
-            let has_naive_allocator = dotted_names(image, "DLR_RELAYVM_ALLOCATOR").next().is_some();
-            Ok(Self { api, last_error, library, has_naive_allocator, allocators: Mutex::default(), names })
+            let has = |name| dotted_names(image, name).next().is_some();
+            Ok(Self {
+                api,
+                last_error,
+                library,
+                has_naive_allocator: has("DLR_RELAYVM_ALLOCATOR"),
+                allocators: Mutex::default(),
+                has_old_treelite: has(OLD_TREELITE_CLASSES) && !has("get_num_class"),
+            })
         })
     }
 
-    /// Whether the library knows a callback, a module loader or a function of Treelite's by that name.
-    pub fn knows(&self, name: &str) -> bool {
-        self.names.contains(name)
+    /// DLR offers no way into its registry, so this goes by the text in its file. Only `false` is certain.
+    pub fn may_register(&self, function: &str) -> bool {
+        self.library.words.may_have(function)
     }
 
     pub fn require(&self, function: &'static str) -> Result<()> {

@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-use super::library::Dlr;
+use super::library::{Dlr, OLD_TREELITE_CLASSES};
 use crate::artifact::{Artifact, Program};
 use crate::engine::Device;
 use crate::format::relay::Layout;
@@ -14,7 +14,7 @@ use crate::value::{Result, bail, ensure};
 
 pub(super) fn check_model(dlr: &Dlr, artifact: &Artifact) -> Result<()> {
     let library = artifact.library();
-    let loads = |module: &str| dlr.knows(&format!("runtime.module.loadbinary_{module}"));
+    let loads = |module: &str| dlr.may_register(&format!("runtime.module.loadbinary_{module}"));
     let has_own_files = match artifact.program() {
         Program::Vm { .. } => artifact.executable_file().is_some(),
         Program::Graph { weights, .. } => {
@@ -31,19 +31,18 @@ pub(super) fn check_model(dlr: &Dlr, artifact: &Artifact) -> Result<()> {
         Unsupported,
         "libdlr cannot run a model that is packed into its library; use the built-in runtime or libtvm"
     );
-    vendor::check_model(&dlr.library, artifact, |name| dlr.knows(name))?;
+    vendor::check_model(&dlr.library, artifact, |name| dlr.may_register(name))?;
     match artifact.program() {
         Program::Vm { executable, .. } => {
             check_executable(dlr, executable)?;
             vm_output_count(artifact, executable).map(drop)
         }
         Program::Treelite => {
-            const CLASSES: &str = "get_num_output_group";
             ensure!(
-                library.functions.contains(CLASSES) || !dlr.knows(CLASSES),
+                library.functions.contains(OLD_TREELITE_CLASSES) || !dlr.has_old_treelite,
                 Unsupported,
-                "this libdlr calls {CLASSES}, which the model lacks; use the libdlr that came with the model, or \
-                 compile it with the release of Treelite that this one embeds"
+                "this libdlr calls {OLD_TREELITE_CLASSES}, which the model lacks; use the libdlr that came with \
+                 the model, or compile it with the release of Treelite that this one embeds"
             );
             Ok(())
         }
@@ -56,15 +55,12 @@ fn check_executable(dlr: &Dlr, executable: &Executable) -> Result<()> {
     ["SetDLRInputTensor", "GetDLROutputManagedTensorPtr", "GetDLROutputTensor"]
         .into_iter()
         .try_for_each(|function| dlr.require(function))?;
-    // Three layouts share the version string 0.8.dev0, which is all that libdlr compares.
+    // Three layouts share the version string 0.8.dev0, which is all that libdlr compares. Which one a
+    // release after 1.10 reads is not known, so there it decides for itself.
     let layout = executable.layout;
-    if let Some((major, minor)) = dlr.release() {
+    if let Some((major @ 1, minor @ ..=10)) = dlr.release() {
         ensure!(
-            match (major, minor) {
-                (1, ..=9) => layout == Layout::G1,
-                (1, 10) => layout == Layout::G2,
-                _ => layout > Layout::G2,
-            },
+            layout == Layout::G1,
             Unsupported,
             "libdlr {major}.{minor} does not read the executable's layout, {layout}; use the library that came \
              with the model, or the built-in runtime, which reads every layout"
@@ -115,7 +111,7 @@ pub(super) fn check_device(dlr: &Dlr, device: Device) -> Result<()> {
         Device::OpenCl(_) => "opencl",
     };
     ensure!(
-        dlr.knows(&format!("runtime.module.loadbinary_{module}")),
+        dlr.may_register(&format!("runtime.module.loadbinary_{module}")),
         Unsupported,
         "this libdlr was built without {module}, so it cannot use the device {device}; use a build that has it"
     );
