@@ -9,7 +9,7 @@ pub fn in_a_fork(body: impl FnOnce()) {
     unsafe {
         let child = libc::fork();
         if child == 0 {
-            libc::alarm(60);
+            libc::alarm(20);
             libc::_exit(panic::catch_unwind(AssertUnwindSafe(body)).is_err().into());
         }
         assert_eq!(libc::waitpid(child, &mut status, 0), child);

@@ -2,7 +2,12 @@
 
 mod allocations;
 mod cap;
+#[path = "../builtin/custom.rs"]
+#[expect(dead_code, reason = "the other program uses all of it")]
+mod custom;
 mod damage;
+mod forking;
 mod growth;
 mod process;
 mod sizes;
+mod threads;

@@ -67,6 +67,25 @@ pub fn fork_count() -> usize {
     0
 }
 
+/// No kernel runs here, so nothing waits for one.
+pub fn is_real_time() -> bool {
+    false
+}
+
+/// Threads run wherever the system puts them.
+#[derive(Debug)]
+pub struct Affinity;
+
+impl Affinity {
+    /// There is only one.
+    pub fn of_this_thread() -> Self {
+        Self
+    }
+
+    /// The thread has it already.
+    pub fn give_to(&self, _: &JoinHandle<()>) {}
+}
+
 pub(crate) fn provide_libm() {}
 
 /// # Safety

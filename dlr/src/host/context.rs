@@ -48,14 +48,13 @@ unsafe impl Send for Workspaces {}
 struct Failure(Mutex<Option<Error>>);
 
 impl Context {
-    pub fn new(kind: Allocator, budget: &Arc<Budget>, threads: usize, uses_barrier: bool) -> Result<Self> {
+    pub fn new(kind: Allocator, budget: &Arc<Budget>, threads: usize, uses_barrier: bool) -> Self {
         let workers = (threads > 1).then(|| {
             let lanes = (0..threads).map(|_| Mutex::new(Workspaces::new(kind, budget))).collect();
-            ThreadPool::new(threads).map(|threads| Workers { threads, lanes, uses_barrier })
+            Workers { threads: ThreadPool::new(threads), lanes, uses_barrier }
         });
         let memory = Workspaces::new(kind, budget);
-        let workers = workers.transpose()?;
-        Ok(Self { kind, budget: Arc::clone(budget), memory, workers, failure: Failure::default() })
+        Self { kind, budget: Arc::clone(budget), memory, workers, failure: Failure::default() }
     }
 
     #[inline]
@@ -235,8 +234,9 @@ impl<'a> Scope<'a> {
         let Workers { threads, lanes, .. } = &mut **workers.borrow_mut();
         let failure = self.failure;
         let lanes = &*lanes;
-        threads.run(tasks, &|lane, task| {
+        let outcome = threads.run(tasks, &|lane, task| {
             Scope::new(&mut lock(&lanes[lane]), None, failure).enter(|scope| body(scope, task))
-        })
+        });
+        outcome.map_err(|error| self.fail(error)).unwrap_or(false)
     }
 }

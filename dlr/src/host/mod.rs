@@ -11,12 +11,14 @@ mod context;
 #[cfg(feature = "half")]
 mod float16;
 mod functions;
+mod hand_off;
 mod helpers;
 mod pool;
 mod radix;
 mod random;
 mod sort;
 mod spin;
+mod sync;
 mod thread_pool;
 
 pub use allocator::Allocator;

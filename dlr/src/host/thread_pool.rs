@@ -1,19 +1,16 @@
-//! The threads of one model.
-//!
-//! Each thread has a lane of tasks, and takes from the other lanes when its own is empty. The caller
-//! is lane 0, so it never waits for a worker that is asleep or descheduled and has taken nothing.
+//! The threads of one model. They start at its first launch, so a model that needs none has none.
 #![allow(unsafe_code)]
 
-use std::cell::UnsafeCell;
-use std::panic::{self, AssertUnwindSafe};
+use std::mem;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use crossbeam_utils::CachePadded;
+use dlr_sys::os::{self, Affinity};
 
+use super::hand_off::{Body, HandOff};
 use super::spin::wait_until;
 use crate::value::{Error, Result};
 
@@ -22,117 +19,90 @@ const PATIENCE_IN_A_RUN: Duration = Duration::from_millis(3);
 /// And between runs, which is enough to bridge those that come back to back.
 const PATIENCE_BETWEEN_RUNS: Duration = Duration::from_micros(200);
 
-/// Runs one task on one lane, and says whether it succeeded.
-type Body<'a> = dyn Fn(usize, usize) -> bool + Sync + 'a;
-
 pub(super) struct ThreadPool {
     shared: Arc<Shared>,
+    /// Of lanes 1 and up.
     workers: Vec<JoinHandle<()>>,
+    /// Of the thread that made the pool. The one that runs the model may keep to a single CPU.
+    affinity: Affinity,
+    forks: usize,
 }
 
 struct Shared {
-    /// Written only while no task is unfinished, and read only by a thread that holds one.
-    job: UnsafeCell<Job>,
-    lanes: Box<[CachePadded<Lane>]>,
-    unfinished: CachePadded<AtomicUsize>,
-    /// Changes whenever there is something new for the workers.
-    epoch: CachePadded<AtomicUsize>,
-    failed: AtomicBool,
+    hand_off: HandOff,
     in_a_run: AtomicBool,
-    is_stopping: AtomicBool,
-}
-
-// SAFETY: `job` is guarded as described, and the body that it points at is `Sync`.
-unsafe impl Sync for Shared {}
-// SAFETY: as for `Sync`.
-unsafe impl Send for Shared {}
-
-#[derive(Default)]
-struct Lane {
-    unclaimed: AtomicUsize,
-    asleep: AtomicBool,
-}
-
-#[derive(Clone, Copy)]
-struct Job {
-    body: *const Body<'static>,
-    tasks: usize,
+    started: AtomicUsize,
 }
 
 impl ThreadPool {
     /// `threads` counts the caller.
-    pub fn new(threads: usize) -> Result<Self> {
-        let shared = Arc::new(Shared {
-            job: UnsafeCell::new(Job { body: &|_, _| true, tasks: 0 }),
-            lanes: (0..threads).map(|_| CachePadded::default()).collect(),
-            unfinished: CachePadded::default(),
-            epoch: CachePadded::default(),
-            failed: AtomicBool::new(false),
-            in_a_run: AtomicBool::new(false),
-            is_stopping: AtomicBool::new(false),
-        });
-        let mut pool = Self { shared, workers: Vec::new() };
-        for lane in 1..threads {
-            let shared = Arc::clone(&pool.shared);
-            let worker =
-                thread::Builder::new().name(format!("dlr-worker-{lane}")).spawn(move || shared.serve(lane));
-            pool.workers.push(worker.map_err(|cause| Error::io(cause).within("cannot start a thread"))?);
+    pub fn new(threads: usize) -> Self {
+        let shared =
+            Shared { hand_off: HandOff::new(threads), in_a_run: false.into(), started: AtomicUsize::new(0) };
+        Self {
+            shared: Arc::new(shared),
+            workers: Vec::new(),
+            affinity: Affinity::of_this_thread(),
+            forks: os::fork_count(),
         }
-        // A thread allocates as it starts, which must not spill into a run.
-        pool.shared.lanes[1..].iter().for_each(|lane| wait_until(|| lane.asleep.load(Relaxed)));
-        Ok(pool)
     }
 
     /// How many threads work, the caller included.
     pub fn count(&self) -> usize {
-        self.shared.lanes.len()
+        self.shared.hand_off.lane_count()
     }
 
     #[inline]
     pub fn end_run(&self) {
         if self.shared.in_a_run.load(Relaxed) {
             self.shared.in_a_run.store(false, Relaxed);
+            // A thread allocates and takes locks as it starts, which must not spill into a later run or a fork.
+            wait_until(|| self.shared.started.load(Acquire) == self.workers.len());
         }
     }
 
     /// Calls `body(lane, task)` once for each task, and says whether all succeeded. No lane runs two
     /// at once. With no more tasks than threads, a task may wait for the others.
-    pub fn run(&mut self, tasks: usize, body: &Body<'_>) -> bool {
-        let shared = &*self.shared;
-        // SAFETY: every task of the last job has finished, so nobody reads `job`. The body is called
-        // only while a task is unfinished, and this function neither returns nor unwinds before then.
-        unsafe {
-            *shared.job.get() = Job { body: std::mem::transmute::<&Body<'_>, &Body<'static>>(body), tasks }
-        };
-        shared.failed.store(false, Relaxed);
-        shared.in_a_run.store(true, Relaxed);
-        shared.unfinished.store(tasks, Relaxed);
-        for (index, lane) in shared.lanes.iter().enumerate() {
-            lane.unclaimed
-                .store(shared.first_task(index + 1, tasks) - shared.first_task(index, tasks), Release);
+    pub fn run(&mut self, tasks: usize, body: &Body<'_>) -> Result<bool> {
+        if self.is_inherited() {
+            *self = Self::new(self.count());
         }
-        self.wake();
-        shared.work(0);
-        wait_until(|| shared.unfinished.load(Acquire) == 0);
-        !shared.failed.load(Relaxed)
+        self.shared.in_a_run.store(true, Relaxed);
+        while self.workers.len() + 1 < self.count() {
+            self.add_worker()?;
+        }
+        // SAFETY: the pool is borrowed exclusively, and every lane has its thread.
+        Ok(unsafe { self.shared.hand_off.run(tasks, body, |lane| self.unpark(lane)) })
     }
 
-    fn wake(&self) {
-        // With a worker's two steps in `sleep`, all four sequentially consistent: either it sees
-        // the new epoch, or it is seen to be asleep.
-        self.shared.epoch.fetch_add(1, SeqCst);
-        for (worker, lane) in self.workers.iter().zip(&self.shared.lanes[1..]) {
-            if lane.asleep.load(SeqCst) {
-                worker.thread().unpark();
-            }
-        }
+    #[cold]
+    fn add_worker(&mut self) -> Result<()> {
+        let lane = self.workers.len() + 1;
+        let shared = Arc::clone(&self.shared);
+        let worker = os::spawn_thread(format!("dlr-worker-{lane}"), move || shared.serve(lane))
+            .map_err(|cause| Error::io(cause).within("cannot start a thread"))?;
+        self.affinity.give_to(&worker);
+        self.workers.push(worker);
+        Ok(())
+    }
+
+    fn unpark(&self, lane: usize) {
+        self.workers[lane - 1].thread().unpark();
+    }
+
+    /// Whether this process is a `fork(2)` of the one that has the threads.
+    fn is_inherited(&self) -> bool {
+        self.forks != os::fork_count()
     }
 }
 
 impl Drop for ThreadPool {
     fn drop(&mut self) {
-        self.shared.is_stopping.store(true, Relaxed);
-        self.wake();
+        if self.is_inherited() {
+            // Their handles may stand for other threads by now, so they cannot even be detached.
+            return self.workers.drain(..).for_each(mem::forget);
+        }
+        self.shared.hand_off.stop(|lane| self.unpark(lane));
         for worker in self.workers.drain(..) {
             // Tasks cannot unwind into a worker, so there is no panic to pass on.
             let _ = worker.join();
@@ -141,58 +111,20 @@ impl Drop for ThreadPool {
 }
 
 impl Shared {
-    fn first_task(&self, lane: usize, tasks: usize) -> usize {
-        (tasks.div_ceil(self.lanes.len()) * lane).min(tasks)
-    }
-
     fn serve(&self, lane: usize) {
-        let mut seen = 0;
-        self.sleep(lane, seen);
-        loop {
-            seen = self.epoch.load(Acquire);
-            if self.is_stopping.load(Relaxed) {
-                return;
-            }
-            self.work(lane);
+        self.started.fetch_add(1, Release);
+        let patience = || if self.in_a_run.load(Relaxed) { PATIENCE_IN_A_RUN } else { PATIENCE_BETWEEN_RUNS };
+        self.hand_off.serve(lane, |has_news| {
             let idle_since = Instant::now();
-            let patience =
-                || if self.in_a_run.load(Relaxed) { PATIENCE_IN_A_RUN } else { PATIENCE_BETWEEN_RUNS };
-            let is_stale = || self.epoch.load(Relaxed) == seen;
-            wait_until(|| !is_stale() || idle_since.elapsed() > patience());
-            if is_stale() {
-                self.sleep(lane, seen);
-            }
-        }
-    }
-
-    fn sleep(&self, lane: usize, seen: usize) {
-        let asleep = &self.lanes[lane].asleep;
-        asleep.store(true, SeqCst);
-        while self.epoch.load(SeqCst) == seen {
-            thread::park();
-        }
-        asleep.store(false, Relaxed);
-    }
-
-    fn work(&self, own: usize) {
-        for lane in (own..self.lanes.len()).chain(0..own) {
-            let unclaimed = &self.lanes[lane].unclaimed;
-            while let Ok(left) = unclaimed.fetch_update(Acquire, Relaxed, |left| left.checked_sub(1)) {
-                // SAFETY: the claim acquired the job, and keeps it in place until the task is counted
-                // as finished below.
-                let (body, tasks) = unsafe { (&*(*self.job.get()).body, (*self.job.get()).tasks) };
-                let task = self.first_task(lane + 1, tasks) - left;
-                if !panic::catch_unwind(AssertUnwindSafe(|| body(own, task))).unwrap_or(false) {
-                    self.failed.store(true, Relaxed);
-                }
-                self.unfinished.fetch_sub(1, Release);
-            }
-        }
+            wait_until(|| has_news() || idle_since.elapsed() > patience());
+        });
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::thread;
+
     use super::*;
     use crate::host::barrier::Barrier;
 
@@ -201,7 +133,7 @@ mod tests {
     fn every_task_runs_once_and_sees_and_shows_all_writes() {
         let mut random = fastrand::Rng::with_seed(7);
         for threads in [1, 2, 3, 5] {
-            let mut pool = ThreadPool::new(threads).unwrap();
+            let mut pool = ThreadPool::new(threads);
             let input = AtomicUsize::new(0);
             let cells = [const { AtomicUsize::new(0) }; 24];
             let busy = [const { AtomicBool::new(false) }; 5];
@@ -214,7 +146,7 @@ mod tests {
                     busy[lane].store(false, Relaxed);
                     !was_busy
                 });
-                assert!(succeeded);
+                assert!(succeeded.unwrap());
                 for (task, cell) in cells.iter().enumerate() {
                     assert_eq!(cell.swap(0, Relaxed), if task < tasks { round } else { 0 });
                 }
@@ -230,14 +162,17 @@ mod tests {
     /// The caller cannot finish these alone, so a lost wake-up would hang.
     #[test]
     fn tasks_can_wait_for_each_other() {
-        let mut pool = ThreadPool::new(3).unwrap();
+        let mut pool = ThreadPool::new(3);
         for round in 0..300_u32 {
             let barrier = Barrier::new(3);
             let cells = [const { AtomicUsize::new(0) }; 3];
-            assert!(pool.run(3, &|_, task| (1..4).all(|step| {
-                cells[task].store(step, Relaxed);
-                barrier.wait() && cells[(task + 1) % 3].load(Relaxed) == step && barrier.wait()
-            })));
+            assert!(
+                pool.run(3, &|_, task| (1..4).all(|step| {
+                    cells[task].store(step, Relaxed);
+                    barrier.wait() && cells[(task + 1) % 3].load(Relaxed) == step && barrier.wait()
+                }))
+                .unwrap()
+            );
             pool.end_run();
             thread::sleep(PATIENCE_BETWEEN_RUNS * (round % 20) / 10);
         }
@@ -245,9 +180,9 @@ mod tests {
 
     #[test]
     fn a_failed_or_panicking_task_fails_only_its_launch() {
-        let mut pool = ThreadPool::new(2).unwrap();
-        assert!(!pool.run(8, &|_, task| task != 7));
-        assert!(!pool.run(8, &|_, task| task != 7 || panic::resume_unwind(Box::new(()))));
-        assert!(pool.run(8, &|_, _| true));
+        let mut pool = ThreadPool::new(2);
+        assert!(!pool.run(8, &|_, task| task != 7).unwrap());
+        assert!(!pool.run(8, &|_, task| task != 7 || panic::resume_unwind(Box::new(()))).unwrap());
+        assert!(pool.run(8, &|_, _| true).unwrap());
     }
 }

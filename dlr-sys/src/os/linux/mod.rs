@@ -17,5 +17,5 @@ pub use memory_file::MemoryFile;
 pub use pages::{HUGE_PAGE, Pages};
 pub use shared_memory::SharedMemory;
 pub use socket::Socket;
-pub use threads::{fork_count, spawn_thread};
+pub use threads::{Affinity, fork_count, is_real_time, spawn_thread};
 pub use worker::{become_worker, exit_now, is_privileged};

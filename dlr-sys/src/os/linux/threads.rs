@@ -2,6 +2,7 @@
 
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
+use std::os::unix::thread::JoinHandleExt;
 use std::sync::Once;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::{self, JoinHandle};
@@ -47,4 +48,33 @@ pub fn fork_count() -> usize {
     // SAFETY: the handler does only what a signal handler may.
     COUNTING.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(count)) });
     FORKS.load(Ordering::Relaxed)
+}
+
+/// Whether this thread keeps the CPU from every ordinary one for as long as it does not sleep.
+pub fn is_real_time() -> bool {
+    // SAFETY: the call takes only an integer. musl's wrapper always fails.
+    let policy = unsafe { libc::syscall(libc::SYS_sched_getscheduler, 0) } as c_int;
+    matches!(policy & !libc::SCHED_RESET_ON_FORK, libc::SCHED_FIFO | libc::SCHED_RR)
+}
+
+/// The CPUs on which a thread may run, unless the machine has too many to list.
+pub struct Affinity(Option<libc::cpu_set_t>);
+
+impl Affinity {
+    /// As it is now.
+    pub fn of_this_thread() -> Self {
+        // SAFETY: zeros are a valid set, and the call gets its size.
+        unsafe {
+            let mut set = MaybeUninit::zeroed().assume_init();
+            Self((libc::sched_getaffinity(0, size_of_val(&set), &mut set) == 0).then_some(set))
+        }
+    }
+
+    /// If the process has lost those CPUs since, the thread keeps what it has.
+    pub fn give_to(&self, thread: &JoinHandle<()>) {
+        if let Some(set) = &self.0 {
+            // SAFETY: the thread has not been joined, and the call only reads the set.
+            unsafe { libc::pthread_setaffinity_np(thread.as_pthread_t() as _, size_of_val(set), set) };
+        }
+    }
 }

@@ -48,7 +48,7 @@ impl VmSession {
                 budget,
                 if module.uses_threads { threads } else { 1 },
                 module.uses_barrier,
-            )?,
+            ),
             allocator,
             threads,
             budget: Arc::clone(budget),
