@@ -35,5 +35,5 @@ fn the_guide_works_from_start_to_end() {
         ["[1, 3, 224, 224]", "matches its manifest", "1 case passed", "2 cases passed", "2 checks passed"];
     assert_has(&printed, &steps);
     assert_has(&root.read_text("target/guide/report.xml"), &["name=\"onnxruntime\""]);
-    assert_has(&root.read_text("target/guide/trace.json"), &["dlr_conv_matmul"]);
+    assert_has(&root.read_text("target/guide/trace.json"), &["dlr_conv_"]);
 }

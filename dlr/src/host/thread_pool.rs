@@ -123,6 +123,7 @@ impl Shared {
 
 #[cfg(test)]
 mod tests {
+    use std::panic;
     use std::thread;
 
     use super::*;
