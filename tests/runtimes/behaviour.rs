@@ -31,7 +31,6 @@ fn refusal(subject: Subject, name: &str) -> Option<&'static str> {
         (Subject::Libdlr, "nested_tuple") => Some("nested tuple"),
         (Subject::Libdlr, "random") => Some("tvm.contrib.random.uniform"),
         (Subject::Libdlr, "single_graph" | "single_vm") => Some("packed into its library"),
-        (Subject::Libdlr, "sort") => Some("tvm.contrib.sort.sort"),
         _ => None,
     }
 }
@@ -49,9 +48,16 @@ fn every_fixture_gives_tvms_results_or_is_refused(subject: Subject) {
                 expect_error(loaded, ErrorKind::Unsupported, &[word]);
             }
             (None, "random") => check_random(loaded.unwrap()),
+            (None, "sort") if matches!(subject, Subject::Libdlr) => check_missing_sort(loaded.unwrap()),
             (None, _) => check_cases(&mut loaded.unwrap(), fixture(&name)),
         }
     }
+}
+
+/// The library has every piece of that name in other names, so only a run can show that it lacks this one.
+fn check_missing_sort(mut model: Model) {
+    cases(fixture("sort"))[0].set_inputs(&mut model);
+    expect_error(model.run(), ErrorKind::Execution, &["tvm.contrib.sort.sort"]);
 }
 
 fn check_random(mut model: Model) {

@@ -50,7 +50,8 @@ fn libdlr_1_10_reads_the_first_layout() {
     let scratch = TempDir::new().unwrap();
     let path = scratch.path().join("libdlr.so");
     fs::copy(Subject::Libdlr.library(), &path).unwrap();
-    patch(&path, b"\x001.6.0\0", b"\x001.10.\0");
+    // `GetDLRVersion` formats its minor number from this `mov r8d, 6`.
+    patch(&path, b"\x41\xB8\x06\0\0\0\x48\x89\xEE", b"\x41\xB8\x0A\0\0\0\x48\x89\xEE");
     let builder = Model::builder().runtime(Runtime::libdlr(&path).unwrap());
     let load = |layout| builder.load(&Artifact::open(with_layout("while_loop", layout)).unwrap());
     expect_error(load("g2"), ErrorKind::Unsupported, &["libdlr 1.10", "G2"]);
