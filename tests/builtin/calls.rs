@@ -26,6 +26,8 @@ fn inputs_come_by_name_or_position_from_any_collection() {
         sum(model.run_on([("a", TensorView::from_bytes(DType::F32, &[2, 3], &unaligned[1..]).unwrap())])),
         27.0
     );
+    let eights = grid(8.0);
+    assert_eq!(sum(model.run_on(&HashMap::from([("a", eights.view()), ("b", eights.view())]))), 16.0);
 }
 
 #[test]

@@ -194,6 +194,12 @@ impl TensorView<'_> {
     }
 }
 
+impl<'a> From<&TensorView<'a>> for TensorView<'a> {
+    fn from(view: &Self) -> Self {
+        *view
+    }
+}
+
 impl<'a> From<&'a Tensor> for TensorView<'a> {
     fn from(tensor: &'a Tensor) -> Self {
         tensor.view()
