@@ -1,5 +1,6 @@
 //! What a device that runs for months depends on. Each test has a process to itself, capped at 4 GB.
 
+mod affinity;
 mod allocations;
 mod cap;
 #[path = "../builtin/custom.rs"]

@@ -6,6 +6,7 @@ use std::{fs, mem, ptr, thread};
 use dlr::{Artifact, Model};
 use dlr_testkit::{check_cases, fixture, process_status};
 
+use crate::affinity::{own_affinity, stay_on_this_cpu};
 use crate::cap::under_cap;
 use crate::custom;
 use crate::forking::in_a_fork;
@@ -39,22 +40,6 @@ fn of_each_worker(field: &str) -> Vec<String> {
         .map(|task| fs::read_to_string(task.unwrap().path().join("status")).unwrap());
     let ours = statuses.filter(|status| status.starts_with("Name:\tdlr-worker"));
     ours.map(|status| status.lines().find(|line| line.starts_with(field)).unwrap().into()).collect()
-}
-
-fn stay_on_this_cpu() -> usize {
-    // SAFETY: a zeroed set is valid, and each call gets its size.
-    unsafe {
-        let mut set = mem::zeroed();
-        let cpu = libc::sched_getcpu() as usize;
-        libc::CPU_SET(cpu, &mut set);
-        assert_eq!(libc::sched_setaffinity(0, size_of_val(&set), &set), 0);
-        cpu
-    }
-}
-
-fn own_affinity() -> String {
-    let status = fs::read_to_string("/proc/thread-self/status").unwrap();
-    status.lines().find(|line| line.starts_with("Cpus_allowed_list")).unwrap().into()
 }
 
 #[test]

@@ -9,6 +9,7 @@ use dlr_testkit::faulty::{self, Fault};
 use dlr_testkit::{expect_error, in_own_process};
 use tempfile::TempDir;
 
+use crate::affinity::{own_affinity, stay_on_this_cpu};
 use crate::forking::in_a_fork;
 use crate::placement::APP;
 use crate::subject::Subject;
@@ -24,6 +25,19 @@ fn a_worker_outlives_the_thread_that_loaded_it_and_goes_with_its_model() {
     assert_eq!(working(&mut model), worker);
     drop(model);
     assert!(is_reaped(worker));
+}
+
+#[test]
+fn a_later_worker_has_the_affinity_of_the_load() {
+    let mut model = Subject::Builtin.try_load(faulty::model()).unwrap();
+    let crash_and_run = || {
+        stay_on_this_cpu();
+        expect_error(run(&mut model, Fault::NullPointer as i32), Crashed, &["SIGSEGV"]);
+        working(&mut model)
+    };
+    let worker = thread::scope(|scope| scope.spawn(crash_and_run).join().unwrap());
+    let found = status(worker, "Cpus_allowed_list").unwrap();
+    assert_eq!(format!("Cpus_allowed_list:\t{found}"), own_affinity());
 }
 
 #[test]

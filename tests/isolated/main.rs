@@ -4,6 +4,8 @@
 #[path = "../runtimes/subject.rs"]
 #[expect(dead_code, reason = "the other program uses all of it")]
 mod subject;
+#[path = "../endurance/affinity.rs"]
+mod affinity;
 #[path = "../runtimes/behaviour.rs"]
 mod behaviour;
 #[path = "../endurance/forking.rs"]

@@ -26,6 +26,7 @@ fn a_program_that_does_not_serve_fails_the_load_with_the_way_out() {
     expect_error(load(Worker::program("/nowhere/dlr")), Io, &["cannot start", "/nowhere/dlr"]);
     expect_error(load(Worker::this_program()), Unsupported, &["Worker::serve()"]);
     expect_error(load(script("exit 7")), Unsupported, &["status 7", "Worker::serve()"]);
+    expect_error(load(script(r#"exec "$0" "$@" < /dev/null"#)), Unsupported, &["status 1"]);
     expect_error(load(script("echo hello >&0; exec cat")), Unsupported, &["Worker::serve()"]);
 }
 

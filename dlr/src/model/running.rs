@@ -15,6 +15,9 @@ use crate::value::{
 impl Model {
     /// Sets `inputs` and runs the model. Any other input keeps its value.
     ///
+    /// They are pairs of a name or an index and a tensor: an array of them, a borrowed map, or
+    /// `tensors.iter().enumerate()`.
+    ///
     /// ```
     /// # std::env::set_current_dir(dlr_testkit::fixtures())?;
     /// use dlr::{Model, TensorView};

@@ -47,6 +47,7 @@ impl Runtime {
     }
 
     /// As [`libdlr`](Self::libdlr), with the `libdlr.so` in the model's own folder or archive.
+    /// That file is loaded into this process even if the runtime is then [isolated](Self::isolated).
     ///
     /// # Errors
     /// As for [`libdlr`](Self::libdlr), and if the model has no such file.
@@ -75,8 +76,8 @@ impl Runtime {
     ///
     /// A kernel that crashes fails its run with [`Crashed`](crate::ErrorKind::Crashed), and a deadline or
     /// a cancellation stops one that never returns. The next run gets a new process, with the same model,
-    /// inputs and state. No code of the model runs in this process, though a vendor's library has been
-    /// loaded here too. This contains faults, and is no sandbox against a hostile library.
+    /// inputs and state. No kernel runs in this process, but a vendor's library has been loaded here too,
+    /// even one that came with the model. This contains faults, and is no sandbox against a hostile library.
     ///
     /// ```
     /// use dlr::{Artifact, Model, Runtime, Worker};

@@ -13,7 +13,7 @@ use std::{io, mem};
 
 use super::errno::checked;
 use super::socket::Socket;
-use super::threads::{fork_count, spawn_thread};
+use super::threads::{Affinity, fork_count, spawn_thread};
 
 /// How long a killed child is waited for. One that is stuck in a driver is reaped whenever it ends.
 const TIME_TO_DIE: Duration = Duration::from_secs(5);
@@ -39,8 +39,8 @@ struct Fate {
 type End = Option<ExitStatus>;
 
 impl Child {
-    /// Starts `command`. Sending to it fails once it has read nothing for `patience`.
-    pub fn spawn(mut command: Command, patience: Duration) -> io::Result<Self> {
+    /// Starts `command` with `affinity`. Sending to it fails once it has read nothing for `patience`.
+    pub fn spawn(mut command: Command, affinity: Affinity, patience: Duration) -> io::Result<Self> {
         let (socket, theirs) = Socket::pair(patience)?;
         let socket = Arc::new(socket);
         // In a group of its own, it gets nothing from the terminal.
@@ -51,6 +51,7 @@ impl Child {
             let fate = Arc::clone(&fate);
             let socket = Arc::downgrade(&socket);
             move || {
+                affinity.give_to_this_thread();
                 let spawned = command.spawn();
                 drop(command);
                 match spawned {

@@ -21,7 +21,9 @@ impl MemoryFile {
         // SAFETY: the name is a C string. glibc has had a wrapper for this call only since 2.27.
         let fd = checked(|| unsafe { libc::syscall(libc::SYS_memfd_create, name.as_ptr(), flags) })?;
         // SAFETY: the descriptor is new and has no other owner.
-        Ok(Self(unsafe { File::from_raw_fd(fd as _) }))
+        let file = unsafe { File::from_raw_fd(fd as _) };
+        // An app that has closed a standard stream may yet print to its number. A clone is above those.
+        Ok(Self(if file.as_raw_fd() > libc::STDERR_FILENO { file } else { file.try_clone()? }))
     }
 
     /// Writes `contents` at `offset`.

@@ -2,10 +2,10 @@
 
 use std::ffi::{c_int, c_void};
 use std::fs::File;
-use std::io;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::ptr::{self, NonNull};
+use std::{io, process};
 
 /// Linux has had it since 6.1, and the `libc` crate has it only for glibc.
 const MADV_COLLAPSE: c_int = 25;
@@ -72,7 +72,12 @@ impl Pages {
             if libc::mmap(start, range.len(), libc::PROT_READ, flags, file.as_raw_fd(), offset)
                 == libc::MAP_FAILED
             {
-                return Err(io::Error::last_os_error());
+                let error = io::Error::last_os_error();
+                // A kernel that is out of memory may have removed the old pages, which others still borrow.
+                if libc::msync(start, range.len(), libc::MS_ASYNC) != 0 {
+                    process::abort();
+                }
+                return Err(error);
             }
             libc::madvise(start, range.len() - range.len() % HUGE_PAGE, MADV_COLLAPSE);
         }

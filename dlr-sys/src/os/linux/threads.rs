@@ -58,6 +58,7 @@ pub fn is_real_time() -> bool {
 }
 
 /// The CPUs on which a thread may run, unless the machine has too many to list.
+#[derive(Clone, Copy)]
 pub struct Affinity(Option<libc::cpu_set_t>);
 
 impl Affinity {
@@ -75,6 +76,13 @@ impl Affinity {
         if let Some(set) = &self.0 {
             // SAFETY: the thread has not been joined, and the call only reads the set.
             unsafe { libc::pthread_setaffinity_np(thread.as_pthread_t() as _, size_of_val(set), set) };
+        }
+    }
+
+    pub(super) fn give_to_this_thread(&self) {
+        if let Some(set) = &self.0 {
+            // SAFETY: the call only reads the set.
+            unsafe { libc::sched_setaffinity(0, size_of_val(set), set) };
         }
     }
 }

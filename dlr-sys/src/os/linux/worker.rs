@@ -11,14 +11,14 @@ use super::socket::Socket;
 use super::threads::{FAULTS, block_signals};
 
 /// Takes the socket that is the standard input, and makes this process one that dies with its parent,
-/// at any fault, and first when memory runs out. Without such a socket it does nothing.
+/// at any fault, and first when memory runs out. It lets go of the files that it has inherited.
 ///
 /// # Safety
-/// It closes the descriptors that the process has inherited, so nothing may use those afterwards.
-pub unsafe fn become_worker() -> io::Result<Option<Socket>> {
+/// Descriptors that would survive an `exec` lose their files, so no memory may depend on those.
+pub unsafe fn become_worker() -> io::Result<Socket> {
     let input = File::from(io::stdin().as_fd().try_clone_to_owned()?);
     if !input.metadata()?.file_type().is_socket() {
-        return Ok(None);
+        return Err(io::Error::other("its standard input is not the socket of its parent"));
     }
     let nothing = File::open("/dev/null").or_else(|_| File::open("/"))?;
     // SAFETY: the calls take integers and a C string, and the standard input stays open.
@@ -38,14 +38,14 @@ pub unsafe fn become_worker() -> io::Result<Option<Socket>> {
     let listed = fs::read_dir("/proc/self/fd")?.flatten();
     let open: Vec<c_int> = listed.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
     for descriptor in open.into_iter().filter(|&descriptor| descriptor > libc::STDERR_FILENO) {
-        // SAFETY: one that would survive an `exec` has come through one, and the caller vouches for those.
+        // SAFETY: the descriptor stays open, so a thread that owns it cannot reach a later file by its number.
         unsafe {
             if libc::fcntl(descriptor, libc::F_GETFD) == 0 {
-                libc::close(descriptor);
+                libc::dup3(nothing.as_raw_fd(), descriptor, libc::O_CLOEXEC);
             }
         }
     }
-    Ok(Some(Socket(OwnedFd::from(input).into())))
+    Ok(Socket(OwnedFd::from(input).into()))
 }
 
 /// Whether the program has privileges that whoever started it may lack, as a setuid one has.

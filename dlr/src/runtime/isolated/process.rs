@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use std::{io, mem};
 
 use dlr_sys::Staging;
-use dlr_sys::os::{self, Child, SharedMemory};
+use dlr_sys::os::{self, Affinity, Child, SharedMemory};
 
 use super::channel::{Channel, SPIN};
 use super::launch::Launch;
@@ -62,7 +62,7 @@ enum Waited {
 }
 
 impl Process {
-    pub fn start(launch: &Arc<Launch>, order: &Order) -> Result<Self> {
+    pub fn start(launch: &Arc<Launch>, order: &Order, affinity: Affinity) -> Result<Self> {
         let command = launch.command()?;
         let model = snapshot::share(&order.artifact)?;
         let inputs = SharedMemory::create_file(c"dlr-inputs").and_then(SharedMemory::for_writing);
@@ -72,7 +72,7 @@ impl Process {
             inputs: inputs.map_err(about_shared_memory)?,
             outputs: outputs.map_err(about_shared_memory)?,
             folder: folder.map_err(|cause| Error::io(cause).within("the temporary folder"))?,
-            child: Child::spawn(command, PATIENCE)
+            child: Child::spawn(command, affinity, PATIENCE)
                 .map_err(|cause| Error::io(cause).within(format_args!("cannot start {launch}")))?,
             launch: Arc::clone(launch),
             model,

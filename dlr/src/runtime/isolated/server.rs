@@ -1,7 +1,8 @@
 //! The life of a worker process.
 #![allow(unsafe_code)]
 
-use std::{io, mem, panic};
+use std::io::{self, Write};
+use std::{mem, panic};
 
 use dlr_sys::os::{self, SharedMemory, Socket};
 
@@ -14,14 +15,13 @@ use crate::engine::{Input, Interrupt, KernelCall, MemoryUsage, RunControl, Sessi
 use crate::host::{Budget, Reservation};
 use crate::value::{Error, Result, TensorView, ensure};
 
-/// Returns only if no parent is connected.
-pub(super) fn serve_and_exit() {
-    // SAFETY: nothing of the program's own runs after this, so no descriptor that it has is used again.
-    let socket = match unsafe { os::become_worker() } {
-        Ok(None) => return,
-        Ok(Some(socket)) => socket,
-        Err(_) => os::exit_now(1),
-    };
+pub(super) fn serve_and_exit() -> ! {
+    // SAFETY: the program's `main` does not go on, and a mapping outlives the descriptor that it was made from.
+    let socket = unsafe { os::become_worker() }.unwrap_or_else(|cause| {
+        // If it went on as the app, it would start a worker of its own, and that one another.
+        let _ = writeln!(io::stderr(), "this process was started as a dlr worker, but {cause}");
+        os::exit_now(1)
+    });
     // The parent kills a worker that it has finished with, so any end of this is a failure.
     let has_panicked = panic::catch_unwind(|| serve(&socket)).is_err();
     os::exit_now(if has_panicked { 101 } else { 1 })

@@ -3,6 +3,8 @@
 
 use std::sync::Arc;
 
+use dlr_sys::os::Affinity;
+
 use super::accounts::Accounts;
 use super::launch::Launch;
 use super::messages::{ALLOCATORS, Request, read_calls};
@@ -30,6 +32,8 @@ struct IsolatedSession {
     /// After the first load it has the allocator and the threads that took effect, so that later workers
     /// do not go by the environment.
     order: Order,
+    /// That of the thread that loaded the model, which may not be the one that finds its worker dead.
+    affinity: Affinity,
     process: Option<Process>,
     packer: Packer,
     outputs: OwnCopy,
@@ -41,6 +45,7 @@ impl IsolatedSession {
         let mut session = Self {
             launch: Arc::clone(launch),
             order,
+            affinity: Affinity::of_this_thread(),
             process: None,
             packer: Packer::default(),
             outputs: OwnCopy::default(),
@@ -55,7 +60,7 @@ impl IsolatedSession {
         let mut process = match self.usable_process() {
             Some(process) if process.is_loaded() => return Ok(process),
             Some(process) => process,
-            None => Process::start(&self.launch, &self.order)?,
+            None => Process::start(&self.launch, &self.order, self.affinity)?,
         };
         if let Err(error) = process.load(&self.order, interrupt) {
             self.keep(process);

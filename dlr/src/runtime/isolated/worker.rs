@@ -34,6 +34,10 @@ impl Worker {
     /// If this process was started as a worker, serves its parent and exits. Otherwise returns at once.
     ///
     /// Call it at the top of `main`, since all that comes before it happens in each worker too.
+    ///
+    /// Whoever chooses the program's arguments and standard input can then run native code in it. One
+    /// that others start with more rights than their own, as through `sudo`, should name another
+    /// [program](Self::program) and not call this.
     pub fn serve() {
         #[cfg(target_os = "linux")]
         if launch::was_started_as_worker() {
@@ -49,7 +53,7 @@ impl Worker {
     }
 
     /// The program at `path`. A bare name is looked for in `PATH`. A script must `exec` the program
-    /// that serves, with all its arguments.
+    /// that serves, with all its arguments and its standard input.
     pub fn program(path: impl Into<PathBuf>) -> Self {
         let mut path = path.into();
         // A later worker must be found wherever the current folder is by then.
