@@ -85,11 +85,12 @@ def test_on_images(name, shapes):
 def test_float16_is_rounded_by_a_cast_and_not_between_two_operators():
     nodes = [
         node("Add", "x one", "sum"),
-        node("Log", "sum", "small"),
+        node("Where", "yes sum one", "chosen"),
+        node("Log", "chosen", "small"),
         node("Cast", "wide", "narrow", to=TensorProto.FLOAT16),
         node("Sub", "narrow one", "nothing"),
     ]
-    inputs = {"x": np.float16([1e-4]), "wide": np.float32([1.0001])}
+    inputs = {"x": np.float16([1e-4]), "wide": np.float32([1.0001]), "yes": np.array([True])}
     small, nothing = compiled(make_model(nodes, inputs, {"one": np.float16(1)}))(inputs)
     assert (small[0], nothing[0]) == (pytest.approx(1e-4, rel=2e-3), 0)
 

@@ -123,7 +123,10 @@ def is_inf(call: Call) -> Tensor:
 
 @operator("Where")
 def select(call: Call) -> Tensor:
-    return where(*call.inputs())
+    condition, chosen, other = call.inputs()
+    if chosen.unrounded or other.unrounded:
+        return where(condition, chosen.cast("float32"), other.cast("float32")).cast("float16")
+    return where(condition, chosen, other)
 
 
 @operator("Clip")
