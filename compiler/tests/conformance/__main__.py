@@ -1,9 +1,12 @@
 """Runs ONNX's operator tests. Without arguments: all, in both forms, for the manual's page."""
 
 import argparse
+import multiprocessing
 import re
 import sys
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from compiler.tests.conformance.suite import (
@@ -19,17 +22,21 @@ LEAST_SHARE_RIGHT = 0.95
 PAGE = Path(__file__).parents[3] / "docs/operators.md"
 
 
+def verdict_on(name, is_open, judged_by):
+    case = cases()[name]
+    return judged_by(case, with_open_dimensions(case) if is_open else None)
+
+
 def run(pattern, is_open, judged_by=judge):
+    names = [name for name in cases() if re.search(pattern, name)]
     verdicts = {}
-    for name, case in cases().items():
-        if re.search(pattern, name):
-            verdicts[name], reason = judged_by(
-                case, with_open_dimensions(case) if is_open else None
-            )
-            if verdicts[name] in (Verdict.REFUSED, Verdict.WRONG):
-                print(
-                    f"{verdicts[name].value}: {name}: {' '.join(reason.split())[:300]}", flush=True
-                )
+    # A fork has the tests already, and generating them takes long.
+    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("fork")) as pool:
+        found = pool.map(partial(verdict_on, is_open=is_open, judged_by=judged_by), names)
+        for name, (verdict, reason) in zip(names, found, strict=True):
+            verdicts[name] = verdict
+            if verdict in (Verdict.REFUSED, Verdict.WRONG):
+                print(f"{verdict.value}: {name}: {' '.join(reason.split())[:300]}", flush=True)
     counts = Counter(verdicts.values())
     print(", ".join(f"{counts[verdict]} {verdict.value}" for verdict in Verdict))
     return verdicts
