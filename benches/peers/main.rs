@@ -27,6 +27,7 @@ use anyhow::{Result, bail, ensure};
 use measure::Effort;
 
 fn main() -> Result<()> {
+    dlr::Worker::serve();
     let arguments: Vec<_> = env::args().skip(1).collect();
     if let [flag, rest @ ..] = &arguments[..]
         && flag == process::WORKER_FLAG

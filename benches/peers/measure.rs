@@ -68,6 +68,7 @@ pub fn rows(comparison: &Comparison, effort: Effort) -> Result<Vec<Row>> {
             ]);
         }
         Aspect::Forks => Table::Forks,
+        Aspect::Isolation => Table::Isolation,
         Aspect::AgainstOnnxruntime => Table::Onnxruntime,
         Aspect::Latency | Aspect::Footprint => Table::Latency,
     };

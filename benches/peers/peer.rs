@@ -3,6 +3,8 @@
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Peer {
     Builtin,
+    /// The built-in runtime in a worker process.
+    Isolated,
     Tvm,
     /// TVM, told to put its threads to sleep as soon as they have no work.
     TvmWithoutSpinning,
@@ -14,8 +16,9 @@ pub enum Peer {
 }
 
 impl Peer {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Builtin,
+        Self::Isolated,
         Self::Tvm,
         Self::TvmWithoutSpinning,
         Self::Libdlr,
@@ -28,6 +31,7 @@ impl Peer {
     pub fn name(self) -> &'static str {
         match self {
             Self::Builtin => "dlr",
+            Self::Isolated => "dlr, isolated",
             Self::Tvm => "TVM 0.19",
             Self::TvmWithoutSpinning => "TVM 0.19, no spin",
             Self::Libdlr => "libdlr 1.6",

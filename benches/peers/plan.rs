@@ -24,6 +24,7 @@ pub enum Aspect {
     /// CPU time when frames come slowly.
     Idling,
     Forks,
+    Isolation,
     AgainstOnnxruntime,
 }
 
@@ -41,6 +42,7 @@ impl Comparison {
             Aspect::Latency | Aspect::Footprint => &[Peer::Builtin, Peer::Tvm, Peer::Libdlr],
             Aspect::Idling => &[Peer::Builtin, Peer::Tvm, Peer::TvmWithoutSpinning, Peer::Libdlr],
             Aspect::Forks => &[Peer::TwoForks, Peer::OneFork],
+            Aspect::Isolation => &[Peer::Builtin, Peer::Isolated],
             Aspect::AgainstOnnxruntime => &[Peer::Builtin, Peer::Onnxruntime],
         }
     }
@@ -55,6 +57,7 @@ impl Comparison {
             Aspect::Footprint => "load and memory",
             Aspect::Idling => "CPU time",
             Aspect::Forks => "forks",
+            Aspect::Isolation => "isolation",
             Aspect::AgainstOnnxruntime => "onnxruntime",
         };
         format!("{aspect}: {}", self.label())
@@ -67,7 +70,7 @@ pub fn comparisons() -> Vec<Comparison> {
     let ssd = DefaultKernels { compiled: "ssd_mobilenet_default", for_libdlr: "ssd_mobilenet_g1" };
     let minilm = DefaultKernels { compiled: "minilm_default", for_libdlr: "minilm_g1" };
     let resnet = DefaultKernels { compiled: "resnet18_graph", for_libdlr: "resnet18_graph" };
-    let table: [(_, _, _, &[usize]); 12] = [
+    let table: [(_, _, _, &[usize]); 14] = [
         (Latency, "SSD", ssd, &[1, 2]),
         (Latency, "MiniLM", minilm, &[2]),
         (Latency, "ResNet-18 graph", resnet, &[2]),
@@ -77,6 +80,8 @@ pub fn comparisons() -> Vec<Comparison> {
         (Footprint, "MiniLM", minilm, &[2]),
         (Idling, "SSD", ssd, &[2]),
         (Forks, "SSD", OwnKernels("ssd_mobilenet"), &[1]),
+        (Isolation, "SSD", OwnKernels("ssd_mobilenet"), &[1, 2]),
+        (Isolation, "Dense and softmax on [1, 16]", Fixture("dense_softmax"), &[1]),
         (AgainstOnnxruntime, "SSD", OwnKernels("ssd_mobilenet"), &[1, 2]),
         (AgainstOnnxruntime, "ResNet-18", OwnKernels("resnet18"), &[1, 2]),
         (AgainstOnnxruntime, "MiniLM", OwnKernels("minilm"), &[1, 2]),

@@ -10,17 +10,19 @@ pub enum Table {
     HarnessBuffers,
     Idling,
     Forks,
+    Isolation,
     Onnxruntime,
 }
 
 impl Table {
-    const ALL: [Self; 7] = [
+    const ALL: [Self; 8] = [
         Self::Latency,
         Self::Load,
         Self::Memory,
         Self::HarnessBuffers,
         Self::Idling,
         Self::Forks,
+        Self::Isolation,
         Self::Onnxruntime,
     ];
 
@@ -32,6 +34,7 @@ impl Table {
             Self::HarnessBuffers => "The harness's own buffers, which the peak includes",
             Self::Idling => "CPU time at 2 frames a second",
             Self::Forks => "Time per frame with forks, on this project's kernels",
+            Self::Isolation => "Time per run in a worker process",
             Self::Onnxruntime => {
                 "Time per run with this project's kernels, against onnxruntime on the same weights"
             }
@@ -40,7 +43,7 @@ impl Table {
 
     fn method(self) -> &'static str {
         match self {
-            Self::Latency | Self::Onnxruntime => {
+            Self::Latency | Self::Isolation | Self::Onnxruntime => {
                 "A run sets the inputs, computes and reaches the outputs. Two inputs alternate."
             }
             Self::Load => {

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
 use anyhow::{Context, Result, bail};
-use dlr::{Model, Tensor};
+use dlr::{Artifact, Model, Runtime, Tensor, Worker};
 use dlr_cases::{Case, Role};
 use dlr_testkit::process_status;
 use engine::Engine;
@@ -57,6 +57,10 @@ pub fn serve(arguments: &[String]) -> Result<()> {
             let api = libdlr::open(library)?;
             Box::new(move || Ok(vec![libdlr::load(api, model)?]))
         }
+        Peer::Isolated => Box::new(|| {
+            let runtime = Runtime::builtin().isolated(Worker::this_program());
+            Ok(vec![Box::new(Model::builder().runtime(runtime).load(&Artifact::open(model)?)?)])
+        }),
         Peer::TwoForks => Box::new(|| {
             let first = Model::load(model)?;
             Ok(vec![Box::new(first.fork()?), Box::new(first)])
