@@ -31,11 +31,9 @@ fn no_library_makes_the_stacks_executable() {
 #[test]
 fn a_small_limit_on_files_is_an_error_and_no_signal() {
     under_cap(|| {
+        let limit = libc::rlimit { rlim_cur: 4096, rlim_max: 4096 };
         // SAFETY: the call only reads the limit.
-        assert_eq!(
-            unsafe { libc::setrlimit(libc::RLIMIT_FSIZE, &libc::rlimit { rlim_cur: 4096, rlim_max: 4096 }) },
-            0
-        );
+        assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_FSIZE, &limit) }, 0);
         expect_error(Model::load(fixture("add")), ErrorKind::Library, &["ulimit -f", "4096"]);
     });
 }

@@ -32,8 +32,10 @@ impl Plain {
     }
 }
 
+type Launch<'a> = dyn Fn(usize, &Body<'_>) -> bool + 'a;
+
 /// Lends `caller` a way to launch tasks on that many lanes, and then stops the workers.
-fn check(lanes: usize, preemptions: usize, caller: fn(&dyn Fn(usize, &Body<'_>) -> bool)) {
+fn check(lanes: usize, preemptions: usize, caller: fn(&Launch<'_>)) {
     let mut checker = loom::model::Builder::new();
     checker.preemption_bound.get_or_insert(preemptions);
     checker.check(move || {
@@ -51,7 +53,7 @@ fn check(lanes: usize, preemptions: usize, caller: fn(&dyn Fn(usize, &Body<'_>) 
     });
 }
 
-fn two_launches(launch: &dyn Fn(usize, &Body<'_>) -> bool) {
+fn two_launches(launch: &Launch<'_>) {
     let input = Plain::new();
     let outputs = [Plain::new(), Plain::new(), Plain::new()];
     for (value, tasks) in [(1, 2), (10, 3)] {

@@ -74,7 +74,7 @@ fn sort_rules<'a>(
         involved.sort_unstable();
         involved.dedup();
         match involved[..] {
-            [] => drop(check_sizes(rule, &signature.inputs, &|axis| shapes[axis.input][axis.index])?),
+            [] => _ = check_sizes(rule, &signature.inputs, &|axis| shapes[axis.input][axis.index])?,
             [only] => all[only].own_rules.push(rule),
             [.., last] => {
                 all[last].closed_rules.push(rule);
