@@ -1,4 +1,4 @@
-"""Prints each recipe's error on ResNet-18, as the table in docs/compiler.md."""
+"""Prints each recipe's error on ResNet-18, as the table in docs/quantisation.md."""
 
 import subprocess
 import sys
@@ -11,6 +11,7 @@ from compiler.tests.dlr_command import dlr_command
 from dlr_compile._formats.cases import Array, read_arrays
 from dlr_compile._recipes.providers import all_recipes
 from dlr_compile._recipes.recipe import Precision, Recipe
+from dlr_compile._recipes.this_machine import missing_features
 from models.build import build_all
 from models.errors import exit_status
 
@@ -21,6 +22,9 @@ def _main() -> None:
     print("| Recipe | Largest error | As a share of the largest logit | Same top class |")
     print("|---|---|---|---|")
     for recipe in all_recipes():
+        if missing := missing_features(recipe.platform):
+            print(f"{recipe.name} is left out: it needs {', '.join(missing)}", file=sys.stderr)
+            continue
         logits = _logits(recipe, source)
         error = np.abs(logits - expected).max()
         share = error / np.abs(expected).max()
