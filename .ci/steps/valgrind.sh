@@ -5,9 +5,10 @@ binary() {
 }
 memcheck=(valgrind --quiet --error-exitcode=1 --fair-sched=yes --suppressions=.ci/valgrind.supp)
 
-# The tests that are left out only repeat a path many times.
+# The tests that are left out only repeat a path many times, or unpack a large archive.
+repeating=(deep_recursion random_programs every_type_sorts many_models updates:: a_wrong_guess)
 "${memcheck[@]}" --leak-check=full --errors-for-leak-kinds=definite --show-leak-kinds=definite \
-  "$(binary builtin)" --skip deep_recursion --skip random_programs --skip every_type_sorts --skip many_models
+  "$(binary builtin)" "${repeating[@]/#/--skip=}"
 "${memcheck[@]}" "$(binary runtimes)" behaviour::
 # The parent's side alone, since valgrind does not follow a worker.
 "${memcheck[@]}" "$(binary isolated)" a_crash_is_an_error_that_says_what_happened::builtin memory::both

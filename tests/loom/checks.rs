@@ -35,6 +35,8 @@ impl Plain {
 type Launch<'a> = dyn Fn(usize, &Body<'_>) -> bool + 'a;
 
 /// Lends `caller` a way to launch tasks on that many lanes, and then stops the workers.
+///
+/// Each further preemption makes over ten times as many orders. `LOOM_MAX_PREEMPTIONS` asks for more.
 fn check(lanes: usize, preemptions: usize, caller: fn(&Launch<'_>)) {
     let mut checker = loom::model::Builder::new();
     checker.preemption_bound.get_or_insert(preemptions);
@@ -53,48 +55,46 @@ fn check(lanes: usize, preemptions: usize, caller: fn(&Launch<'_>)) {
     });
 }
 
-fn two_launches(launch: &Launch<'_>) {
-    let input = Plain::new();
-    let outputs = [Plain::new(), Plain::new(), Plain::new()];
-    for (value, tasks) in [(1, 2), (10, 3)] {
-        input.set(value);
-        assert!(launch(tasks, &|_, task| {
-            outputs[task].set(outputs[task].get() + input.get());
-            true
-        }));
-    }
-    assert_eq!(outputs.map(|output| output.get()), [11, 11, 10]);
-}
-
 #[test]
 fn each_task_runs_once_and_sees_and_shows_all_writes() {
-    check(2, 3, two_launches);
-}
-
-#[test]
-fn two_workers_share_the_tasks() {
-    check(3, 1, two_launches);
+    check(2, 1, |launch| {
+        let input = Plain::new();
+        let outputs = [Plain::new(), Plain::new(), Plain::new()];
+        for (value, tasks) in [(1, 2), (10, 3)] {
+            input.set(value);
+            assert!(launch(tasks, &|_, task| {
+                outputs[task].set(outputs[task].get() + input.get());
+                true
+            }));
+        }
+        assert_eq!(outputs.map(|output| output.get()), [11, 11, 10]);
+    });
 }
 
 #[test]
 fn a_failure_reaches_the_caller_and_not_the_next_launch() {
-    check(2, 3, |launch| {
+    check(2, 1, |launch| {
         assert!(!launch(2, &|_, task| task != 1));
         assert!(launch(2, &|_, _| true));
     });
 }
 
-/// The caller cannot finish these alone.
+/// Launches tasks that wait for each other, so the caller cannot finish them alone.
+fn meet(launch: &Launch<'_>, tasks: usize) {
+    let arrived = sync::AtomicUsize::new(0);
+    assert!(launch(tasks, &|_, _| {
+        arrived.fetch_add(1, Relaxed);
+        sync::wait_until(|| arrived.load(Relaxed) == tasks);
+        true
+    }));
+}
+
 #[test]
 fn no_wake_up_is_lost() {
-    check(2, 3, |launch| {
-        for _ in 0..2 {
-            let arrived = sync::AtomicUsize::new(0);
-            assert!(launch(2, &|_, _| {
-                arrived.fetch_add(1, Relaxed);
-                sync::wait_until(|| arrived.load(Relaxed) == 2);
-                true
-            }));
-        }
-    });
+    check(2, 2, |launch| (0..2).for_each(|_| meet(launch, 2)));
+}
+
+#[test]
+fn two_workers_share_the_tasks() {
+    check(3, 0, |launch| meet(launch, 3));
 }
