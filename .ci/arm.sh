@@ -5,7 +5,8 @@ ARMV7=armv7-unknown-linux-gnueabihf
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER='qemu-aarch64 -L /usr/aarch64-linux-gnu'
 export CARGO_TARGET_ARMV7_UNKNOWN_LINUX_GNUEABIHF_LINKER=arm-linux-gnueabihf-gcc
-export CARGO_TARGET_ARMV7_UNKNOWN_LINUX_GNUEABIHF_RUNNER='qemu-arm -L /usr/arm-linux-gnueabihf'
+# Without -R, a long run is given addresses above the kernel's helper page, where qemu 7.2 runs no code.
+export CARGO_TARGET_ARMV7_UNKNOWN_LINUX_GNUEABIHF_RUNNER='qemu-arm -R 0xffff1000 -L /usr/arm-linux-gnueabihf'
 
 export DLR_COMMAND=$PWD/target/debug/dlr
 export DLR_COMMAND_AARCH64="$CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER $PWD/target/cross/$AARCH64/debug/dlr"
