@@ -13,11 +13,14 @@ check() {
     export PATH=$OLDEST_TOOLCHAIN/bin:$PATH CARGO_TARGET_DIR=target/cross CARGO_PROFILE_DEV_DEBUG=false
     # The command's own tests make Cargo build it in the same pass. They cannot start it under qemu.
     cargo test "$@" --no-run --lib --test builtin --test command
-    DLR_TEST_RUNNER=$runner cargo test "$@" --lib --test builtin
+    DLR_TEST_RUNNER=$runner cargo test "$@" --lib --test builtin -- "${left_out[@]/#/--skip=}"
   )
 }
+left_out=()
 check "$CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER" --target $AARCH64
-# conda-forge has no standard library for armv7, so it is built from its source.
+# conda-forge has no standard library for armv7, so it is built from its source. It is then not
+# optimised, and the tests that search long or unpack large archives would take minutes each.
+left_out=(made_up::open_sizes made_up::what_cannot_be_met packing::a_wrong packing::what_is_no_part packing::sparse)
 RUSTC_BOOTSTRAP=1 check "$CARGO_TARGET_ARMV7_UNKNOWN_LINUX_GNUEABIHF_RUNNER" --target $ARMV7 -Zbuild-std
 
 wait $models
