@@ -120,6 +120,21 @@ def test_made_up_cases_have_different_sizes_that_the_model_accepts(compile_model
     assert all(len({1, batch, height, width}) == 4 for batch, _, height, width in found[:2])
 
 
+def test_made_up_sizes_shrink_to_fit_a_table_of_positions(compile_model):
+    nodes = [
+        node("Shape", "x", "shape"),
+        node("Gather", "shape one", "length"),
+        node("Range", "zero length one", "positions"),
+        node("Gather", "table positions", "rows"),
+        node("Add", "x rows"),
+    ]
+    weights = {"zero": np.int64(0), "one": np.int64(1), "table": floats(16, 4)}
+    model = make_model(nodes, {"x": floats(1, 2, 4)}, weights, {"x": ["batch", "tokens", 4]})
+    found = [shape for (shape,) in _case_shapes(compile_model(model))]
+    assert len(set(found)) == 3
+    assert all(1 < batch != tokens > 1 for batch, tokens, _ in found[:2])
+
+
 def test_each_given_sample_is_checked_and_kept(compile_model, tmp_path):
     samples = save_samples(tmp_path, floats(5, 8), floats(9, 8))
     assert _case_shapes(compile_model(_layers("Tanh"), inputs=samples)) == [[(5, 8)], [(9, 8)]]

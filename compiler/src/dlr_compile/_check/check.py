@@ -156,10 +156,11 @@ class _Check:
         network = self._subject.network
         if not given or (network.dimensions and self._runner):
             fewest = 1 if is_emulated(self._subject.recipe.platform) else 2
-            for sizes in size_choices(network):
+            for choices in size_choices(network):
                 if self._stored >= fewest and time.monotonic() > deadline:
                     return
-                if (inputs := made_up_inputs(network, sizes, self._receive)) is not None:
+                tries = (made_up_inputs(network, sizes, self._receive) for sizes in choices)
+                if (inputs := next((it for it in tries if it is not None), None)) is not None:
                     yield _Case(inputs, is_given=False, is_stored=not given)
 
     def _receive(self, inputs: list[Array]) -> Reception:

@@ -8,22 +8,27 @@ from dlr_compile._sizes.polynomial import Size, Symbol, symbols_in
 
 # For each case, what to aim at for a batch, and for any other dimension. The sizes of the first
 # two fill no whole number of vectors, and the last finds what only goes wrong at the least size.
-_AIMS = ((2, 37), (3, 70), (1, 1))
+# The smaller aims are for a model with a limit that only a run shows, such as a table of positions.
+_AIMS = ((2, (37, 13, 5, 3)), (3, (70, 22, 7, 2)), (1, (1,)))
 _MOST_OPEN_ELEMENTS = 2**15
 _FARTHEST_SEARCH = 1100
 _MOST_TRIES = 30_000
 
 
-def size_choices(network: Network) -> list[dict[Symbol, int]]:
-    """A different choice for each case, and a single empty one for a model of fixed sizes."""
+def size_choices(network: Network) -> Iterator[Iterator[dict[Symbol, int]]]:
+    """For each case, ever smaller choices. None comes twice, so fixed sizes give a single one."""
     decidable = list(network.requirements())
-    choices: list[dict[Symbol, int]] = []
-    for batch, other in _AIMS:
-        aims = _aims(network, batch, other)
-        choice = _Search(aims, decidable, are_distinct=other > 1).result()
-        if choice is not None and choice not in choices:
-            choices.append(choice)
-    return choices
+    seen: list[dict[Symbol, int]] = []
+
+    def choices(batch: int, others: Sequence[int]) -> Iterator[dict[Symbol, int]]:
+        for other in others:
+            aims = _aims(network, batch, other)
+            choice = _Search(aims, decidable, are_distinct=other > 1).result()
+            if choice is not None and choice not in seen:
+                seen.append(choice)
+                yield choice
+
+    return (choices(batch, others) for batch, others in _AIMS)
 
 
 def _aims(network: Network, batch: int, other: int) -> dict[Symbol, int]:
