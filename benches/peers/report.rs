@@ -54,7 +54,7 @@ impl Table {
                 "`VmHWM` of the whole process, after loading and a few runs. It includes the harness's buffers."
             }
             Self::HarnessBuffers => {
-                "For every runtime the harness holds two sets of inputs, and reads outputs where they lie. TVM's \
+                "For every runtime the harness holds the inputs of all cases, and reads outputs where they lie. TVM's \
                  API takes `code.ro` as bytes, so for TVM it also holds that file until the executable is loaded."
             }
             Self::Idling => {
