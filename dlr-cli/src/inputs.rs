@@ -1,7 +1,9 @@
-//! A model's inputs, from the files that `-i` names.
+//! A model's inputs, from the files that `-i` and `--table` name.
 
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
@@ -10,24 +12,36 @@ use clap_lex::OsStrExt;
 use dlr::{Model, Tensor, TensorInfo};
 use dlr_cases::npy;
 
+/// More than any table that the library takes, so that a stream without end is refused as too large.
+const MOST_TABLE_BYTES: u64 = 64 << 20;
+
 #[derive(Args)]
 pub struct InputFiles {
     /// An input's name and the .npy file with its value; once for each input
     #[arg(short = 'i', long = "input", value_name = "NAME=FILE.npy")]
     #[arg(value_parser = OsStringValueParser::new().try_map(require_equals_sign))]
     assignments: Vec<OsString>,
+
+    /// A JSON list of rows, from which a model with a DataTransform makes all its inputs
+    #[arg(long, value_name = "FILE.json", conflicts_with = "assignments")]
+    table: Option<PathBuf>,
 }
 
 impl InputFiles {
     /// Sets every input from its file, and returns the values by position.
     pub fn set_all(&self, model: &mut Model) -> Result<Vec<Tensor>> {
-        let missing = |info| anyhow!("input {info} has no value: give it with -i NAME=FILE.npy");
+        let option = if model.artifact().takes_table() { "--table FILE.json" } else { "-i NAME=FILE.npy" };
+        let missing = |info| anyhow!("input {info} has no value: give it with {option}");
         let given = self.set_given(model)?.into_iter().zip(model.input_info());
         given.map(|(tensor, info)| tensor.ok_or_else(|| missing(info))).collect()
     }
 
     /// Sets the inputs that have a file, and returns the values by position.
     pub fn set_given(&self, model: &mut Model) -> Result<Vec<Option<Tensor>>> {
+        if let Some(path) = &self.table {
+            let tensors = set_from_table(model, path).with_context(|| path.display().to_string())?;
+            return Ok(tensors.into_iter().map(Some).collect());
+        }
         let mut given = vec![None; model.input_info().len()];
         for assignment in &self.assignments {
             let (position, path) = split(assignment, model.input_info())?;
@@ -47,6 +61,14 @@ pub fn set_from_file(model: &mut Model, position: usize, path: &Path) -> Result<
     let tensor = npy::read(path)?;
     model.set_input_tensor(position, &tensor).with_context(|| path.display().to_string())?;
     Ok(tensor)
+}
+
+fn set_from_table(model: &mut Model, path: &Path) -> Result<Vec<Tensor>> {
+    let mut json = Vec::new();
+    File::open(path)?.take(MOST_TABLE_BYTES).read_to_end(&mut json)?;
+    let tensors = model.artifact().encode_table(json)?;
+    model.set_inputs(tensors.iter().enumerate())?;
+    Ok(tensors)
 }
 
 fn require_equals_sign(text: OsString) -> Result<OsString, &'static str> {

@@ -26,6 +26,7 @@
 //! | Stop a run | [`Model::run_with`] |
 //! | Survive a kernel that crashes or hangs | [`Runtime::isolated`] |
 //! | Carry state from run to run | [`Model::bind_state`] |
+//! | Feed a table and read labels | [`Model::set_table`], [`Outputs::labels`] |
 //! | Chain models | [`Pipeline`] |
 //! | Warm a model up | [`Model::make_up_inputs`] |
 //! | Read labels, or see where a model came from | [`Artifact::provenance`] |
@@ -77,6 +78,7 @@ pub use engine::{CancelToken, Device, KernelCall, MemoryUsage, Profile, RunOptio
 pub use format::kernel::KernelInfo;
 pub use format::provenance::Provenance;
 pub use format::relay::Layout;
+pub use format::transform::labels::Labels;
 #[cfg(feature = "half")]
 pub use half::{bf16, f16};
 pub use host::Allocator;
@@ -90,6 +92,6 @@ pub use value::{DType, Dim, Element, Error, ErrorKind, Key, Result, Tensor, Tens
 const _: () = {
     const fn shareable<T: Send + Sync + Unpin>() {}
     shareable::<(Artifact, ArtifactBuilder, Model, ModelBuilder, Pipeline, Runtime, RunOptions, Profile)>();
-    shareable::<(Outputs, OutputIter, Tensor, TensorView, TensorInfo, Provenance, Error, Worker)>();
+    shareable::<(Outputs, OutputIter, Labels, Tensor, TensorView, TensorInfo, Provenance, Error, Worker)>();
     assert!(size_of::<Result<()>>() == size_of::<usize>());
 };

@@ -113,3 +113,18 @@ fn a_fork_may_have_another_thread_count() {
     expect_error(model.fork_with_threads(0), InvalidArgument, &[]);
     expect_error(model.fork_with_threads(1025), LimitExceeded, &["1024"]);
 }
+
+#[test]
+fn the_threads_can_change_while_the_inputs_stay() {
+    let folder = fixture("barrier");
+    let case = &dlr_testkit::cases(&folder)[0];
+    let mut model = Model::load(&folder).unwrap();
+    case.set_inputs(&mut model);
+    for threads in [3, 1] {
+        model.set_threads(threads).unwrap();
+        expect_error(model.last_outputs(), dlr::ErrorKind::NotRun, &[]);
+        case.check(model.run().unwrap());
+        assert_eq!(model.threads(), Some(threads));
+    }
+    expect_error(model.set_threads(0), dlr::ErrorKind::InvalidArgument, &["found 0"]);
+}

@@ -12,6 +12,8 @@ mod behaviour;
 mod forking;
 #[path = "../runtimes/state.rs"]
 mod state;
+#[path = "../runtimes/weights.rs"]
+mod weights;
 
 mod faults;
 mod killing;

@@ -20,7 +20,7 @@ test_on!([builtin, libdlr, libtvm]:
     inputs_are_checked_before_they_are_passed_on,
     rules_are_checked_before_any_kernel_runs,
     a_pipeline_checks_real_shapes,
-    data_transforms_are_refused,
+    a_table_is_checked_and_reaches_the_kernels,
     a_damaged_executable_is_an_error,
     every_dtype_passes_as_itself,
     sizes_do_not_wrap_at_32_bits,
@@ -156,13 +156,22 @@ fn a_pipeline_checks_real_shapes(subject: Subject) {
     expect_error(pipeline.run(), ErrorKind::ShapeMismatch, &["[1024]", "[2, 3]"]);
 }
 
-fn data_transforms_are_refused(subject: Subject) {
+fn a_table_is_checked_and_reaches_the_kernels(subject: Subject) {
     for name in ["add", "graph"] {
         let folder = subject.folder(name);
         let transform = json!({ "Input": { "ColumnTransform": [{ "Type": "DateTime", "DateCol": [9] }] } });
         edit_metadata(&folder, |metadata| metadata["DataTransform"] = transform);
         expect_error(subject.try_load(folder), ErrorKind::Unsupported, &["DataTransform"]);
     }
+    let folder = subject.folder("add");
+    let transforms =
+        json!([{ "Type": "Float" }, { "Type": "Text", "TextCol": 2, "Vocabularies": ["a", "b", "1"] }]);
+    edit_metadata(&folder, |it| it["DataTransform"] = json!({ "Input": { "ColumnTransform": transforms } }));
+    let mut model = subject.try_load(folder).unwrap();
+    model.set_table(r#"[[1, 2, "3 a a."], [4, 5, "1 b."]]"#).unwrap();
+    expect_error(model.set_table("[[1, 2], [3, 4]]"), ErrorKind::ShapeMismatch, &["column 2"]);
+    expect_error(model.set_table(r#"[[1, 2, ""]]"#), ErrorKind::ShapeMismatch, &["[2, 3]", "[1, 3]"]);
+    assert_eq!(model.run().unwrap().slice::<f32>(0).unwrap(), [3.0, 2.0, 3.0, 4.0, 6.0, 2.0]);
 }
 
 fn a_damaged_executable_is_an_error(subject: Subject) {

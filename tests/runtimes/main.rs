@@ -13,3 +13,4 @@ mod real_models;
 mod refusals;
 mod releases;
 mod state;
+mod weights;

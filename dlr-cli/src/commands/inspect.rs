@@ -34,6 +34,7 @@ impl Inspect {
     pub fn execute(&self) -> Result<()> {
         let artifact = loading::open(&self.model)?;
         let refusal = Runtime::builtin().supports(&artifact).err();
+        let output_names = artifact.output_info().unwrap_or_default().iter().map(TensorInfo::name);
         let description = Description {
             kind: artifact.kind().to_string(),
             tvm_version: artifact.tvm_version(),
@@ -46,6 +47,8 @@ impl Inspect {
             inputs: artifact.input_info().iter().map(Declared::from).collect(),
             outputs: artifact.output_info().map(|outputs| outputs.iter().map(Declared::from).collect()),
             input_rules: artifact.input_rules().collect(),
+            takes_table: artifact.takes_table(),
+            labelled_outputs: output_names.filter(|name| artifact.has_labels(name)).collect(),
             provenance: artifact.provenance().map(Provenance::from),
             warnings: artifact.warnings().collect(),
             kernels: self.kernels.then(|| artifact.kernels().iter().map(Kernel::from).collect()),
@@ -76,6 +79,8 @@ struct Description<'a> {
     inputs: Vec<Declared<'a>>,
     outputs: Option<Vec<Declared<'a>>>,
     input_rules: Vec<&'a str>,
+    takes_table: bool,
+    labelled_outputs: Vec<&'a str>,
     provenance: Option<Provenance<'a>>,
     /// The text form leaves these to standard error.
     warnings: Vec<&'a str>,
@@ -114,6 +119,12 @@ impl Description<'_> {
         }
         facts.push(("Built for", format!("{} {}", self.architecture, self.os)));
         facts.push(("Weights", ByteSize(self.weight_bytes as u64).to_string()));
+        if self.takes_table {
+            facts.push(("Takes", "a JSON table, from which its inputs are made".into()));
+        }
+        if !self.labelled_outputs.is_empty() {
+            facts.push(("Has labels for", self.labelled_outputs.join(", ")));
+        }
         facts
             .push(("Runs here", self.reason.as_ref().map_or("yes".into(), |reason| format!("no: {reason}"))));
         facts

@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::Args;
-use dlr::{Outputs, TensorView};
+use dlr::{Labels, Outputs, TensorView};
 use dlr_cases::{Number, npy, numbers};
 
 use super::arguments::MODEL_HELP;
@@ -24,7 +24,7 @@ pub struct Run {
     #[command(flatten)]
     inputs: InputFiles,
 
-    /// Write the outputs to DIR/0.npy, DIR/1.npy, ...
+    /// Write the outputs to DIR/0.npy, DIR/1.npy, ..., and any labels to DIR/0.json, ...
     #[arg(short, long, value_name = "DIR")]
     output: Option<PathBuf>,
 
@@ -46,11 +46,15 @@ impl Run {
         let recording = self.record.as_ref().map(|case| Recording::plan(&self.model, case, self.force));
         let recording = recording.transpose()?;
         let inputs = self.inputs.set_all(&mut model)?;
+        let artifact = model.artifact().clone();
         let outputs = model.run()?;
+        let labels_of =
+            |position| artifact.has_labels(position).then(|| outputs.labels(position)).transpose();
+        let labels = (0..outputs.len()).map(labels_of).collect::<dlr::Result<Vec<_>>>()?;
 
-        print_summaries(outputs)?;
+        print_summaries(outputs, &labels)?;
         if let Some(folder) = &self.output {
-            write_outputs(folder, outputs)?;
+            write_outputs(folder, outputs, &labels)?;
         }
         if let Some(recording) = recording {
             recording.save(&inputs, outputs)?;
@@ -60,21 +64,38 @@ impl Run {
     }
 }
 
-fn write_outputs(folder: &Path, outputs: Outputs) -> Result<()> {
+fn write_outputs(folder: &Path, outputs: Outputs, labels: &[Option<Labels>]) -> Result<()> {
     fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
-    let mut outputs = outputs.iter().enumerate();
-    outputs.try_for_each(|(position, tensor)| npy::write(&folder.join(format!("{position}.npy")), tensor))
+    for (position, tensor) in outputs.iter().enumerate() {
+        npy::write(&folder.join(format!("{position}.npy")), tensor)?;
+        if let Some(labels) = labels[position] {
+            let path = folder.join(format!("{position}.json"));
+            fs::write(&path, labels.to_json()).with_context(|| format!("cannot write {}", path.display()))?;
+        }
+    }
+    Ok(())
 }
 
-fn print_summaries(outputs: Outputs) -> Result<()> {
+fn print_summaries(outputs: Outputs, labels: &[Option<Labels>]) -> Result<()> {
     let mut rows = Vec::new();
     for (position, (name, tensor)) in outputs.names().zip(outputs).enumerate() {
-        let summary = summarise(tensor).with_context(|| format!("output {name:?}"))?;
+        let summary = match labels[position] {
+            Some(labels) if labels.iter().len() > 0 => summarise_labels(labels),
+            _ => summarise(tensor).with_context(|| format!("output {name:?}"))?,
+        };
         let dtype = tensor.dtype().to_string();
         let shape = format!("{:?}", tensor.shape());
         rows.push([position.to_string(), name.to_owned(), dtype, shape, summary]);
     }
     console::print_table(rows)
+}
+
+fn summarise_labels(labels: Labels) -> String {
+    let shown: Vec<_> = labels.iter().take(MOST_PRINTED).map(|label| format!("{label:?}")).collect();
+    match labels.iter().len() - shown.len() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
 }
 
 fn summarise(tensor: TensorView) -> Result<String> {

@@ -82,3 +82,30 @@ fn a_kernels_own_message_is_shown() {
     scratch.write("x.npy", floats("(16, 8)", &[-1.0; 128]));
     scratch.dlr("run worker_failure -i x=x.npy").fails(&["x must not be negative"]);
 }
+
+#[test]
+fn takes_a_table_and_gives_labels() {
+    let scratch = Scratch::with(&["empty"]);
+    scratch.edit_json("empty/compiled.meta", |metadata| {
+        metadata["DataTransform"] = serde_json::json!({
+            "Input": { "ColumnTransform": [{ "Type": "CategoricalString", "Map": [{}, { "yes": 1 }] }] },
+            "Output": { "0": { "CategoricalString": { "0": "zero", "1": "one" } } },
+        });
+    });
+    scratch.write("rows.json", "\u{feff}[[0, \"yes\"],\r\n [\"-2.5\", \"no\"]]\r\n");
+    let summary = scratch.dlr("run empty --table rows.json -o out --record first").succeeds();
+    let expected =
+        [r#"0 positions int32 [1, 2] "zero", "one""#, "1 doubled float32 [2, 2] 0.0, 2.0, -5.0, -2.0"];
+    assert_eq!(rows(&summary)[..2], expected);
+    assert_eq!(scratch.read_text("out/0.json"), r#"[["zero","one"]]"#);
+    assert_eq!(scratch.read_npy::<i32>("out/0.npy").1, [0, 1]);
+    scratch.dlr("test empty --filter first").succeeds();
+
+    let described = scratch.dlr("inspect empty --json").json();
+    assert_eq!(described["takes_table"], true);
+    assert_eq!(described["labelled_outputs"], serde_json::json!(["positions"]));
+
+    scratch.write("rows.json", r#"[[0, "yes"], [1]]"#);
+    scratch.dlr("run empty --table rows.json").fails(&["rows.json", "row 1"]);
+    scratch.dlr("run empty").fails(&["--table"]);
+}

@@ -127,3 +127,8 @@ impl MemoryFile {
 fn unsupported() -> io::Error {
     io::Error::new(io::ErrorKind::Unsupported, "libraries are loaded only on Linux")
 }
+
+/// The date in UTC, in days since 1970.
+pub fn today() -> i64 {
+    std::time::UNIX_EPOCH.elapsed().map_or(0, |since| (since.as_secs() / (24 * 60 * 60)) as i64)
+}

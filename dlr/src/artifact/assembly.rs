@@ -14,6 +14,7 @@ use crate::format::metadata::Metadata;
 use crate::format::params::{self, StoredTensor};
 use crate::format::provenance::Provenance;
 use crate::format::relay::executable::{Constant, Executable};
+use crate::format::transform::plan::DataTransform;
 use crate::format::{json, relay};
 use crate::value::{Error, ErrorKind, Result, ensure, error};
 
@@ -26,6 +27,7 @@ pub(super) struct Assembled {
     pub metadata: Option<Metadata>,
     pub signature: Signature,
     pub provenance: Option<Provenance>,
+    pub transform: Result<DataTransform>,
     pub warnings: Vec<String>,
 }
 
@@ -101,6 +103,8 @@ pub(super) fn assemble(parts: Parts) -> Result<Assembled> {
         warnings.push(format!("the provenance is ignored: {}: {error}", declaring.display()));
         None
     });
+    let transform =
+        parsed.as_ref().map_or(Ok(DataTransform::default()), |it| it.transform(&signature.inputs));
     let files = Files {
         library: library_file,
         dependencies,
@@ -110,7 +114,17 @@ pub(super) fn assemble(parts: Parts) -> Result<Assembled> {
         metadata,
         manifest,
     };
-    Ok(Assembled { path, files, library, program, metadata: parsed, signature, provenance, warnings })
+    Ok(Assembled {
+        path,
+        files,
+        library,
+        program,
+        metadata: parsed,
+        signature,
+        provenance,
+        transform,
+        warnings,
+    })
 }
 
 /// A program that does not have its weights yet.

@@ -8,6 +8,7 @@ mod assembly;
 mod builder;
 mod contents;
 mod dependencies;
+mod exposure;
 mod held;
 mod integrity;
 mod lookup;
@@ -18,6 +19,7 @@ mod program;
 mod roles;
 mod signature;
 mod source;
+mod tables;
 mod weights;
 
 pub use builder::ArtifactBuilder;

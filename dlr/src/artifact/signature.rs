@@ -16,6 +16,7 @@ pub(crate) struct Signature {
     pub outputs: Option<Vec<TensorInfo>>,
     /// A graph's arguments that are not inputs, whether or not the model has their values.
     pub weights: Vec<String>,
+    pub weight_shapes: Vec<Vec<usize>>,
     pub input_rules: InputRules,
 }
 
@@ -118,9 +119,12 @@ impl Signature {
         let heads = graph.outputs.iter().enumerate();
         let outputs =
             heads.map(|(index, &entry)| entry_info(output_name(outputs, index), &graph.entries[entry]));
+        let shape =
+            |weight: &&Argument| graph.entries[weight.entry].shape.iter().map(|&dim| dim as usize).collect();
         Ok(Self {
             inputs: inputs.collect::<Result<_>>()?,
             outputs: Some(outputs.collect::<Result<_>>()?),
+            weight_shapes: weights.iter().map(shape).collect(),
             weights: weights.into_iter().map(|weight| weight.name.clone()).collect(),
             ..Self::default()
         })

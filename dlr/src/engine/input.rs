@@ -77,6 +77,14 @@ impl Input {
         Ok(())
     }
 
+    /// A failure changes nothing.
+    #[inline]
+    pub fn copy_from(&mut self, tensor: TensorView, budget: &Arc<Budget>) -> Result<()> {
+        self.prepare(tensor.dtype(), tensor.shape(), tensor.as_bytes().len(), budget)?;
+        self.bytes_mut().copy_from_slice(tensor.as_bytes());
+        Ok(())
+    }
+
     #[inline]
     pub fn bytes_mut(&mut self) -> &mut [u8] {
         self.own.as_mut().map_or(&mut [], |value| &mut value.memory[..value.len])

@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::annotations::{self, InputRules};
 use super::json::Node;
 use super::provenance::Provenance;
+use super::transform::plan::DataTransform;
 use crate::value::{DType, Dim, Result, TensorInfo, limits};
 
 #[derive(Debug, Default)]
@@ -39,6 +40,10 @@ impl Metadata {
     /// Names the dimensions of a model's tensors, and returns the rules for its inputs.
     pub fn annotate(&self, inputs: &mut [TensorInfo], outputs: &mut [TensorInfo]) -> Result<InputRules> {
         annotations::apply(&Node::root(&self.document)?, inputs, outputs)
+    }
+
+    pub fn transform(&self, inputs: &[TensorInfo]) -> Result<DataTransform> {
+        DataTransform::read(&Node::root(&self.document)?.key("DataTransform"), inputs)
     }
 
     /// The value at a dotted path, in which a number picks an item of a list.

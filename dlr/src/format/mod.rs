@@ -18,5 +18,6 @@ pub(crate) mod provenance;
 mod reader;
 pub(crate) mod relay;
 pub(crate) mod rules;
+pub(crate) mod transform;
 #[cfg(all(feature = "cpu-check", target_arch = "x86_64"))]
 pub(crate) mod x86_level;

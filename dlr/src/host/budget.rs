@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::value::{Buffer, Result, error};
+use crate::value::{Buffer, MemorySource, Result, error};
 
 #[derive(Debug, Default)]
 pub(crate) struct Budget {
     limit: Option<usize>,
+    source: Option<MemorySource>,
     held: AtomicUsize,
     peak: AtomicUsize,
     allocations: AtomicUsize,
@@ -17,7 +18,16 @@ pub(crate) struct Budget {
 
 impl Budget {
     pub fn new(limit: Option<usize>) -> Arc<Self> {
-        Arc::new(Self { limit, ..Self::default() })
+        Self::with_source(limit, None)
+    }
+
+    pub fn with_source(limit: Option<usize>, source: Option<MemorySource>) -> Arc<Self> {
+        Arc::new(Self { limit, source, ..Self::default() })
+    }
+
+    /// An unused one with the same limit and source.
+    pub fn another(&self) -> Arc<Self> {
+        Self::with_source(self.limit, self.source.clone())
     }
 
     pub fn limit(&self) -> Option<usize> {
@@ -38,7 +48,7 @@ impl Budget {
 
     pub fn allocate(self: &Arc<Self>, len: usize) -> Result<Allocation> {
         let mut reservation = Reservation::new(self);
-        let buffer = reservation.grow(len, || Buffer::zeroed(len))?;
+        let buffer = reservation.grow(len, || Buffer::zeroed_from(self.source.as_ref(), len))?;
         Ok(Allocation { buffer, reservation })
     }
 }
@@ -129,7 +139,9 @@ impl Allocation {
     /// and a failure changes nothing.
     pub fn resize(&mut self, len: usize) -> Result<()> {
         let old = self.buffer.len();
-        self.buffer = self.reservation.grow(len.saturating_sub(old), || Buffer::zeroed(len))?;
+        let source = self.reservation.budget.source.clone();
+        self.buffer =
+            self.reservation.grow(len.saturating_sub(old), || Buffer::zeroed_from(source.as_ref(), len))?;
         let returned = old.saturating_sub(len);
         self.reservation.bytes -= returned;
         self.reservation.budget.held.fetch_sub(returned, Relaxed);

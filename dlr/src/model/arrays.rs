@@ -37,6 +37,6 @@ impl Pipeline {
         S: Data<Elem: Element>,
         D: Dimension,
     {
-        self.first_mut().set_input_array(key, array)
+        self.stages_mut()[0].set_input_array(key, array)
     }
 }

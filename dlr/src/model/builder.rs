@@ -1,13 +1,15 @@
 //! Loading an artifact onto a runtime.
 
+use std::alloc::GlobalAlloc;
 use std::path::Path;
+use std::sync::Arc;
 
 use super::loaded::Model;
 use crate::artifact::Artifact;
 use crate::engine::{Device, LoadOptions, check_thread_count};
 use crate::host::{Allocator, Budget};
 use crate::runtime::Runtime;
-use crate::value::Result;
+use crate::value::{MemorySource, Result, ensure};
 
 impl Model {
     /// Opens a folder, an archive or a single library, and loads it on the built-in runtime.
@@ -41,6 +43,7 @@ impl Model {
 pub struct ModelBuilder {
     runtime: Runtime,
     options: LoadOptions,
+    memory_source: Option<MemorySource>,
     verify: bool,
 }
 
@@ -82,6 +85,12 @@ impl ModelBuilder {
         self
     }
 
+    /// Where the model and its forks get the memory for inputs, intermediate results and outputs, in place
+    /// of the system. Only the built-in runtime can choose, and only in this process.
+    pub fn memory_source(self, source: impl GlobalAlloc + Send + Sync + 'static) -> Self {
+        Self { memory_source: Some(MemorySource(Arc::new(source))), ..self }
+    }
+
     /// Whether to refuse x86-64 kernels with instructions that this CPU lacks. It is on with the
     /// `cpu-check` feature; turn it off for a library that picks its code by CPU at run time.
     pub fn cpu_check(mut self, check: bool) -> Self {
@@ -100,10 +109,15 @@ impl ModelBuilder {
     /// If the runtime or this machine cannot run the model, or cannot honour an option.
     pub fn load(&self, artifact: &Artifact) -> Result<Model> {
         self.options.threads.map(check_thread_count).transpose()?;
+        ensure!(
+            self.memory_source.is_none() || self.runtime.name() == "builtin" && !self.runtime.is_isolated(),
+            Unsupported,
+            "only the built-in runtime takes memory from the application, and only if it is not isolated"
+        );
         if self.verify {
             artifact.verify()?;
         }
-        let budget = Budget::new(self.options.memory_limit);
+        let budget = Budget::with_source(self.options.memory_limit, self.memory_source.clone());
         let session = self.runtime.load(artifact, &self.options, &budget)?;
         Ok(Model::new(session, artifact, budget, &self.runtime, self.options.device))
     }

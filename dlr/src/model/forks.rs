@@ -2,7 +2,6 @@
 
 use super::loaded::Model;
 use crate::engine::check_thread_count;
-use crate::host::Budget;
 use crate::value::Result;
 
 impl Model {
@@ -25,10 +24,23 @@ impl Model {
         self.fork_on(Some(threads))
     }
 
+    /// Changes how many threads compute, the caller's included. The inputs and the state stay, and the last
+    /// outputs are released.
+    ///
+    /// # Errors
+    /// As for [`fork_with_threads`](Self::fork_with_threads).
+    pub fn set_threads(&mut self, threads: usize) -> Result<()> {
+        check_thread_count(threads)?;
+        self.session = self.session.fork(Some(threads), &self.budget)?;
+        self.output_count = None;
+        Ok(())
+    }
+
     fn fork_on(&self, threads: Option<usize>) -> Result<Self> {
-        let budget = Budget::new(self.budget.limit());
+        let budget = self.budget.another();
         let session = self.session.fork(threads, &budget)?;
         let mut fork = Self::new(session, &self.artifact, budget, self.runtime(), self.device());
+        fork.replaced_weights = self.replaced_weights.copy(&fork.budget)?;
         self.state.bindings().try_for_each(|binding| fork.bind(binding.clone()))?;
         Ok(fork)
     }

@@ -43,6 +43,29 @@ impl Model {
         inputs.try_for_each(|(key, tensor)| self.set_input_tensor(key, tensor))
     }
 
+    /// Sets every input from a table, for a model that [takes one](crate::Artifact::takes_table). The table
+    /// is a JSON list of rows.
+    ///
+    /// ```
+    /// # std::env::set_current_dir(dlr_testkit::fixtures())?;
+    /// # let metadata = r#"{"DataTransform": {
+    /// #     "Input": {"ColumnTransform": [{"Type": "CategoricalString", "Map": [{}, {"no": 0, "yes": 1}]}]},
+    /// #     "Output": {"0": {"CategoricalString": {"0": "stays", "1": "leaves"}}}}}"#;
+    /// # let parts = dlr::Artifact::builder().library("empty/compiled.so").executable("empty/code.ro");
+    /// # let mut model = dlr::Model::builder().load(&parts.metadata_bytes(metadata).open()?)?;
+    /// model.set_table(r#"[[0, "yes"], ["-2.5", "no"]]"#)?;
+    /// let labels: Vec<&str> = model.run()?.labels(0)?.iter().collect();
+    /// assert_eq!(labels, ["stays", "leaves"]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    /// Those of [`Artifact::encode_table`](crate::Artifact::encode_table) and [`set_inputs`](Self::set_inputs).
+    pub fn set_table(&mut self, json: impl AsRef<[u8]>) -> Result<()> {
+        let tensors = self.artifact.encode_table(json)?;
+        self.set_inputs(tensors.iter().enumerate()).map_err(|error| error.within("the table"))
+    }
+
     /// Unsets the inputs, so that a run cannot use a stale one. [State](Self::bind_state) stays, and
     /// so do the buffers, until [`release_memory`](Self::release_memory).
     pub fn clear_inputs(&mut self) {

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::replaced::ReplacedWeights;
 use super::state::State;
 use crate::artifact::Artifact;
 use crate::engine::{Device, Input, MemoryUsage, Session};
@@ -18,6 +19,7 @@ pub struct Model {
     pub(super) session: Box<dyn Session>,
     pub(super) artifact: Artifact,
     pub(super) inputs: Vec<Input>,
+    pub(super) replaced_weights: ReplacedWeights,
     pub(super) state: State,
     pub(super) budget: Arc<Budget>,
     /// `None` unless the last run succeeded.
@@ -40,6 +42,7 @@ impl Model {
             session,
             artifact: artifact.clone(),
             inputs: artifact.input_info().iter().map(|_| Input::default()).collect(),
+            replaced_weights: ReplacedWeights::default(),
             state: State::default(),
             budget,
             output_count: None,

@@ -11,9 +11,11 @@ mod loaded;
 mod made_up;
 mod outputs;
 mod pipeline;
+mod replaced;
 mod running;
 mod size_search;
 mod state;
+mod weights;
 
 pub use builder::ModelBuilder;
 pub use loaded::Model;

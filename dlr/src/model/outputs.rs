@@ -4,8 +4,10 @@ use std::fmt;
 use std::iter::FusedIterator;
 use std::ops::Range;
 
+use crate::artifact::Artifact;
 use crate::engine::Session;
-use crate::value::{Element, Key, Result, Tensor, TensorInfo, TensorView};
+use crate::format::transform::labels::Labels;
+use crate::value::{Element, Key, Result, Tensor, TensorInfo, TensorView, error};
 
 /// The results of a model's last run, borrowed from it. Nested tuples are flattened depth-first.
 ///
@@ -43,13 +45,14 @@ use crate::value::{Element, Key, Result, Tensor, TensorInfo, TensorView};
 #[derive(Clone, Copy)]
 pub struct Outputs<'m> {
     session: &'m dyn Session,
+    artifact: &'m Artifact,
     names: &'m [TensorInfo],
 }
 
 impl<'m> Outputs<'m> {
     /// `names` has one item for each of the session's outputs.
-    pub(super) fn new(session: &'m dyn Session, names: &'m [TensorInfo]) -> Self {
-        Self { session, names }
+    pub(super) fn new(session: &'m dyn Session, artifact: &'m Artifact, names: &'m [TensorInfo]) -> Self {
+        Self { session, artifact, names }
     }
 
     /// One output, with its actual dtype and shape.
@@ -68,6 +71,19 @@ impl<'m> Outputs<'m> {
         let index = key.selector().find("output", self.names)?;
         let name = self.names[index].name();
         self.session.output(index).as_slice().map_err(|error| error.within(format_args!("output {name:?}")))
+    }
+
+    /// One output's classes as the labels that the metadata's `DataTransform` gives them.
+    ///
+    /// # Errors
+    /// If there is no such output, it has no labels, or it is not `int32` of rank 1 or 2.
+    pub fn labels(&self, key: impl Key) -> Result<Labels<'m>> {
+        let index = key.selector().find("output", self.names)?;
+        let name = self.names[index].name();
+        let map = self.artifact.label_map(index);
+        map.ok_or_else(|| error!(NotFound, "the metadata's DataTransform has none"))
+            .and_then(|map| map.apply(self.session.output(index)))
+            .map_err(|error| error.within(format_args!("the labels of output {name:?}")))
     }
 
     /// Copies of all the outputs in order, which can outlive the next run or go to another thread.

@@ -74,6 +74,11 @@ impl Pipeline {
         &self.stages
     }
 
+    /// The models, to give the first a [table](Model::set_table), say, or each its [threads](Model::set_threads).
+    pub fn stages_mut(&mut self) -> &mut [Model] {
+        &mut self.stages
+    }
+
     /// Takes the pipeline apart.
     pub fn into_stages(self) -> Vec<Model> {
         self.stages
@@ -209,11 +214,6 @@ impl Pipeline {
             "there are no outputs: the pipeline has not run, or its last run failed"
         );
         self.last().last_outputs()
-    }
-
-    #[cfg(feature = "ndarray-0_17")]
-    pub(super) fn first_mut(&mut self) -> &mut Model {
-        &mut self.stages[0]
     }
 
     fn last(&self) -> &Model {

@@ -86,7 +86,8 @@ impl Model {
                 "there are no outputs: the model has not run, or its last run failed or was released"
             );
         };
-        Ok(Outputs::new(&*self.session, &self.output_info().unwrap_or(&self.undeclared_outputs)[..count]))
+        let names = self.output_info().unwrap_or(&self.undeclared_outputs);
+        Ok(Outputs::new(&*self.session, &self.artifact, &names[..count]))
     }
 
     /// Makes `output` of each run the `input` of the next, starting from `initial`, as a streaming
@@ -160,7 +161,11 @@ impl Model {
     fn run_session(&mut self, control: RunControl) -> Result<usize> {
         (0..self.inputs.len()).try_for_each(|index| self.input(index).map(drop))?;
         admission::check(self.artifact.signature(), &self.inputs)?;
-        let found = self.session.run(&self.inputs, control).map_err(admission::blame_input_if_guarded)?;
+        let found = match self.replaced_weights.is_empty() {
+            true => self.session.run(&self.inputs, control),
+            false => self.run_with_replaced_weights(control),
+        };
+        let found = found.map_err(admission::blame_input_if_guarded)?;
         match &self.artifact.signature().outputs {
             Some(declared) => {
                 let expected = declared.len();
@@ -185,7 +190,7 @@ impl Model {
         let names = signature.outputs.as_deref().unwrap_or(&self.undeclared_outputs);
         let mut stage = |session: &dyn Session| {
             self.state.stage(
-                Some(Outputs::new(session, &names[..output_count])),
+                Some(Outputs::new(session, &self.artifact, &names[..output_count])),
                 &signature.inputs,
                 &self.budget,
             )

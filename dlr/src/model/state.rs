@@ -68,9 +68,7 @@ impl State {
                 outputs.map_or_else(|| Ok(binding.initial.view()), |outputs| outputs.get(binding.output));
             let stored = value.and_then(|value| {
                 info.check(value)?;
-                staged.prepare(value.dtype(), value.shape(), value.as_bytes().len(), budget)?;
-                staged.bytes_mut().copy_from_slice(value.as_bytes());
-                Ok(())
+                staged.copy_from(value, budget)
             });
             stored.map_err(|error| error.within(format_args!("the state {:?}", info.name())))
         })

@@ -130,6 +130,15 @@ impl Runtime {
             .map_err(|error| error.within(artifact.path().display()))
     }
 
+    /// Why this engine cannot run a model that another engine might, on this machine.
+    #[cfg(feature = "libdlr")]
+    pub(super) fn refusal_of_engine(&self, artifact: &Artifact) -> Option<crate::value::Error> {
+        requirements::check_platform(artifact).and(requirements::check_model(artifact)).ok()?;
+        let refusal = self.engine.supports(artifact).err()?;
+        (refusal.kind() == crate::value::ErrorKind::Unsupported)
+            .then(|| refusal.within(artifact.path().display()))
+    }
+
     fn in_process(engine: impl Engine + 'static) -> Self {
         Self { engine: Arc::new(engine), worker: None }
     }

@@ -3,6 +3,8 @@
 mod builtin;
 #[cfg(all(feature = "cpu-check", target_arch = "x86_64"))]
 mod cpu;
+#[cfg(feature = "libdlr")]
+mod environment;
 mod handle;
 mod isolated;
 #[cfg(feature = "libdlr")]

@@ -53,12 +53,7 @@ pub(super) fn check_model(artifact: &Artifact) -> Result<()> {
         "this is a Relax model, as TVM 0.20 and later compile, and dlr runs Relay models; use that release's own \
          runtime, or compile with Relay in TVM 0.19 or earlier"
     );
-    ensure!(
-        !artifact.has_attribute("DataTransform"),
-        Unsupported,
-        "the metadata has a DataTransform, which no runtime of dlr applies; encode the inputs yourself and remove \
-         that key to use the raw tensors"
-    );
+    artifact.check_transform()?;
     declared_device(artifact).map(drop)
 }
 

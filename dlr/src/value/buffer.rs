@@ -1,10 +1,11 @@
 //! Aligned, zeroed memory whose allocation can fail.
 #![allow(unsafe_code)]
 
-use std::alloc::{self, Layout};
+use std::alloc::{self, GlobalAlloc, Layout};
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
+use std::sync::Arc;
 
 use dlr_sys::os::Pages;
 
@@ -24,10 +25,26 @@ pub(crate) const EMPTY: NonNull<u8> = {
     NonNull::new(NOTHING.0.as_ptr().cast_mut()).unwrap()
 };
 
+/// An application's own allocator.
+#[derive(Clone)]
+pub(crate) struct MemorySource(pub Arc<dyn GlobalAlloc + Send + Sync>);
+
+impl fmt::Debug for MemorySource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("MemorySource")
+    }
+}
+
+enum Origin {
+    Heap,
+    Pages(Pages),
+    Source(MemorySource),
+}
+
 pub(crate) struct Buffer {
     start: NonNull<u8>,
     len: usize,
-    pages: Option<Pages>,
+    origin: Origin,
 }
 
 // SAFETY: a `Buffer` owns its bytes, as a `Box<[u8]>` does.
@@ -37,15 +54,29 @@ unsafe impl Sync for Buffer {}
 
 impl Buffer {
     pub fn zeroed(len: usize) -> Result<Self> {
-        let buffer =
-            match len {
-                0 => Some(Self { start: EMPTY, len, pages: None }),
-                // SAFETY: the size is not zero.
-                1..MAPPED_FROM => NonNull::new(unsafe { alloc::alloc_zeroed(layout(len)) })
-                    .map(|start| Self { start, len, pages: None }),
-                _ => Pages::new(len).map(|pages| Self { start: pages.start(), len, pages: Some(pages) }),
-            };
+        let buffer = match len {
+            0 => Some(Self { start: EMPTY, len, origin: Origin::Heap }),
+            // SAFETY: the size is not zero.
+            1..MAPPED_FROM => NonNull::new(unsafe { alloc::alloc_zeroed(layout(len)) }).map(|start| Self {
+                start,
+                len,
+                origin: Origin::Heap,
+            }),
+            _ => {
+                Pages::new(len).map(|pages| Self { start: pages.start(), len, origin: Origin::Pages(pages) })
+            }
+        };
         buffer.ok_or_else(|| error!(OutOfMemory, "cannot allocate {len} bytes"))
+    }
+
+    /// As `zeroed`, from `source` if there is one.
+    pub fn zeroed_from(source: Option<&MemorySource>, len: usize) -> Result<Self> {
+        let Some(source) = source.filter(|_| len > 0) else { return Self::zeroed(len) };
+        let layout = Layout::from_size_align(len, ALIGNMENT).ok();
+        // SAFETY: the size is not zero.
+        let start = layout.and_then(|layout| NonNull::new(unsafe { source.0.alloc_zeroed(layout) }));
+        let buffer = start.map(|start| Self { start, len, origin: Origin::Source(source.clone()) });
+        buffer.ok_or_else(|| error!(OutOfMemory, "the application's allocator refused {len} bytes"))
     }
 
     /// The first byte. It may be written through while no slice of the buffer is borrowed.
@@ -53,9 +84,9 @@ impl Buffer {
         self.start
     }
 
-    /// Its pages, unless it is small enough to be on the heap.
+    /// Its pages, if it has its own.
     pub fn pages(&self) -> Option<&Pages> {
-        self.pages.as_ref()
+        if let Origin::Pages(pages) = &self.origin { Some(pages) } else { None }
     }
 
     /// Makes no slice, so it may be asked while kernels are writing.
@@ -65,14 +96,18 @@ impl Buffer {
 }
 
 fn layout(len: usize) -> Layout {
-    Layout::from_size_align(len, ALIGNMENT).expect("only small buffers come from the heap")
+    Layout::from_size_align(len, ALIGNMENT).expect("the size is small, or has been allocated")
 }
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        if self.len > 0 && self.pages.is_none() {
+        let start = self.start.as_ptr();
+        match &self.origin {
             // SAFETY: `zeroed` allocated it with this layout.
-            unsafe { alloc::dealloc(self.start.as_ptr(), layout(self.len)) };
+            Origin::Heap if self.len > 0 => unsafe { alloc::dealloc(start, layout(self.len)) },
+            // SAFETY: `zeroed_from` did, from that source.
+            Origin::Source(source) => unsafe { source.0.dealloc(start, layout(self.len)) },
+            Origin::Heap | Origin::Pages(_) => {}
         }
     }
 }

@@ -55,6 +55,12 @@ impl TensorInfo {
         Self { name, dtype, dims, shape, dim_names: Vec::new() }
     }
 
+    /// Declares just what `tensor` is.
+    pub(crate) fn of(name: &str, tensor: TensorView) -> Self {
+        let dims = tensor.shape().iter().copied().map(Dim::Fixed).collect();
+        Self::new(name.into(), Some(tensor.dtype()), Some(dims))
+    }
+
     pub(crate) fn name_dims(&mut self, names: Vec<Option<String>>) {
         self.dim_names = names;
     }

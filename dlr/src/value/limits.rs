@@ -10,6 +10,10 @@ pub(crate) const BINARY_BYTES: u64 = 4096 * MIB;
 pub(crate) const GRAPH_BYTES: u64 = 16 * MIB;
 /// Metadata or a manifest.
 pub(crate) const METADATA_BYTES: u64 = 4 * MIB;
+/// The JSON that a `DataTransform` is given.
+pub(crate) const TABLE_BYTES: u64 = 16 * MIB;
+/// The numbers that it makes of one table, which a large vocabulary multiplies.
+pub(crate) const TABLE_VALUES: u64 = 1 << 28;
 /// All the entries of an archive together.
 #[cfg(feature = "archive")]
 pub(crate) const UNPACKED_BYTES: u64 = 4096 * MIB;

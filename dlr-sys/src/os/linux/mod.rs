@@ -1,6 +1,7 @@
 //! Linux, and glibc where it matters.
 
 mod child;
+mod clock;
 mod errno;
 mod loader;
 mod memory_file;
@@ -11,6 +12,7 @@ mod threads;
 mod worker;
 
 pub use child::{Child, describe_exit};
+pub use clock::today;
 pub use loader::{glibc_version, hold_folder, is_in_a_library};
 pub(crate) use loader::{is_loaded, open_library, provide_libm, symlink};
 pub use memory_file::MemoryFile;

@@ -1,0 +1,8 @@
+//! Neo's `DataTransform`: a table of JSON to a model's inputs, and its classes to labels.
+
+mod columns;
+mod dates;
+pub(crate) mod labels;
+mod numbers;
+pub(crate) mod plan;
+mod table;

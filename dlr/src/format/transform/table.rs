@@ -1,0 +1,70 @@
+//! A caller's table: a JSON list of rows of one length.
+
+use serde_json::Value;
+
+use crate::format::json::{self, describe};
+use crate::value::{Error, ErrorKind, Result, bail, ensure, limits};
+
+pub(super) struct Table {
+    /// Never empty.
+    rows: Vec<Vec<Value>>,
+}
+
+impl Table {
+    pub fn parse(text: &[u8]) -> Result<Self> {
+        limits::check("the size in bytes", text.len() as u64, limits::TABLE_BYTES)?;
+        let document = json::parse(text).map_err(|error| match error.kind() {
+            ErrorKind::InvalidModel => Error::new(ErrorKind::InvalidInput, error),
+            _ => error,
+        })?;
+        let items = match document {
+            Value::Array(items) if !items.is_empty() => items,
+            other => bail!(InvalidInput, "expected a list of one row or more, found {}", describe(&other)),
+        };
+        let mut rows: Vec<Vec<Value>> = Vec::with_capacity(items.len());
+        for (index, item) in items.into_iter().enumerate() {
+            let Value::Array(row) = item else {
+                bail!(InvalidInput, "expected a list of cells as row {index}, found {}", describe(&item));
+            };
+            let found = row.len();
+            let expected = rows.first().map_or(found, Vec::len);
+            ensure!(
+                found == expected,
+                ShapeMismatch,
+                "expected {expected} columns in row {index}, as in row 0, found {found}"
+            );
+            rows.push(row);
+        }
+        Ok(Self { rows })
+    }
+
+    pub fn height(&self) -> usize {
+        self.rows.len()
+    }
+
+    pub fn width(&self) -> usize {
+        self.rows[0].len()
+    }
+
+    pub fn row(&self, row: usize) -> &[Value] {
+        &self.rows[row]
+    }
+
+    pub fn text(&self, row: usize, column: usize) -> Result<&str> {
+        match self.rows[row].get(column) {
+            Some(Value::String(text)) => Ok(text),
+            Some(other) => {
+                bail!(
+                    InvalidInput,
+                    "expected a string in row {row}, column {column}, found {}",
+                    describe(other)
+                )
+            }
+            None => bail!(
+                ShapeMismatch,
+                "column {column} is missing: counting from 0, the rows have only {} columns",
+                self.width()
+            ),
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! The runtime that a user asks for from outside a program.
+
+use std::env;
+use std::path::Path;
+
+use super::handle::Runtime;
+use super::isolated::Worker;
+use super::vendor::LibraryFile;
+use crate::artifact::Artifact;
+use crate::value::{Error, Result, ensure};
+
+const VENDOR_LIBRARY: &str = "DLR_VENDOR_LIBRARY";
+const ISOLATED: &str = "DLR_ISOLATED";
+
+impl Runtime {
+    /// The runtime for `artifact` that the environment asks for, as in the C library and in Python's
+    /// `DLRModel`. With neither variable set, it is the built-in one.
+    ///
+    /// | Variable | Meaning |
+    /// |---|---|
+    /// | `DLR_VENDOR_LIBRARY` | The path of a [`libdlr.so`](Self::libdlr), for the models that the built-in runtime cannot run |
+    /// | `DLR_ISOLATED` | `1` [isolates](Self::isolated) the runtime in `worker`. Any other value but `0` names a [worker program](Worker::program) |
+    ///
+    /// # Errors
+    /// If the model needs a vendor's library and none is named, and those of [`libdlr`](Self::libdlr).
+    pub fn from_environment(artifact: &Artifact, worker: Worker) -> Result<Self> {
+        let variable = |name| env::var_os(name).filter(|value| !value.is_empty());
+        let builtin = Self::builtin();
+        let runtime = match (builtin.refusal_of_engine(artifact), variable(VENDOR_LIBRARY)) {
+            (None, _) => builtin,
+            (Some(_), Some(path)) => {
+                open_vendor(path.as_ref()).map_err(|error| error.within(VENDOR_LIBRARY))?
+            }
+            (Some(refusal), None) => {
+                let way_out = format!("to use a libdlr.so, set {VENDOR_LIBRARY} to its path");
+                return Err(Error::new(refusal.kind(), format_args!("{refusal}; {way_out}")));
+            }
+        };
+        Ok(match variable(ISOLATED).filter(|value| value != "0") {
+            None => runtime,
+            Some(value) if value == "1" => runtime.isolated(worker),
+            Some(program) => runtime.isolated(Worker::program(program)),
+        })
+    }
+}
+
+fn open_vendor(path: &Path) -> Result<Runtime> {
+    // A library that reads this variable too would load copies of itself without end.
+    let is_ours = memchr::memmem::find(LibraryFile::read(path)?.contents.bytes(), VENDOR_LIBRARY.as_bytes());
+    ensure!(
+        is_ours.is_none(),
+        Library,
+        "{} is this project's stand-in for DLR; name the libdlr.so that came with the model",
+        path.display()
+    );
+    Runtime::libdlr(path)
+}
