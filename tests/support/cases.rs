@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use dlr::{DType, Model, Outputs, Tensor};
+use dlr::{DType, Model, Outputs, Tensor, TensorView};
 use dlr_cases::{Role, Tolerances, difference};
 
 /// One folder of `MODEL/cases`.
@@ -51,8 +51,14 @@ impl Case {
     /// Compares `float32` and `float64` within the case's tolerances, and all else bit for bit.
     #[track_caller]
     pub fn check(&self, outputs: Outputs) {
+        self.check_tensors(outputs.iter());
+    }
+
+    /// As [`check`](Self::check), for outputs that came another way.
+    #[track_caller]
+    pub fn check_tensors<'t>(&self, outputs: impl ExactSizeIterator<Item = TensorView<'t>>) {
         assert_eq!(outputs.len(), self.outputs.len(), "case {}", self.name);
-        for ((found, expected), output) in outputs.iter().zip(&self.outputs).zip(outputs.names()) {
+        for (output, (found, expected)) in outputs.zip(&self.outputs).enumerate() {
             let place = format!("case {}, output {output}", self.name);
             let difference = difference(expected.view(), found, self.tolerances).unwrap();
             assert!(difference.is_none(), "{place}: {}", difference.unwrap_or_default());

@@ -7,6 +7,9 @@ use std::process::{Command, Stdio};
 
 use tempfile::TempDir;
 
+/// The C compiler for the target of the tests.
+pub const C_COMPILER: &str = env!("DLR_TEST_CC");
+
 /// The root of the checkout.
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
@@ -67,7 +70,7 @@ pub fn with_layout(name: &str, layout: &str) -> TempDir {
 pub fn link_c(source: &str, target: &Path, flags: &[&dyn AsRef<OsStr>]) {
     let file = tempfile::Builder::new().suffix(".c").tempfile().unwrap();
     fs::write(&file, source).unwrap();
-    let mut compiler = Command::new(env!("DLR_TEST_CC"));
+    let mut compiler = Command::new(C_COMPILER);
     compiler.args(["-shared", "-fPIC", "-O1", "-I"]).arg(repository().join("dlr-sys/include"));
     compiler.arg(file.path()).arg("-o").arg(target).args(flags.iter().map(|flag| flag.as_ref()));
     assert!(compiler.status().expect("a C compiler").success(), "{compiler:?} failed");

@@ -1,0 +1,9 @@
+# The release of DLR whose API this is. It serves a project that asks for that or an earlier one.
+
+set(PACKAGE_VERSION 1.13.0)
+if(NOT PACKAGE_FIND_VERSION VERSION_GREATER PACKAGE_VERSION)
+  set(PACKAGE_VERSION_COMPATIBLE TRUE)
+endif()
+if(PACKAGE_FIND_VERSION VERSION_EQUAL PACKAGE_VERSION)
+  set(PACKAGE_VERSION_EXACT TRUE)
+endif()

@@ -1,0 +1,108 @@
+//! A caller's pointers, checked as far as they can be. Each `what` names one in messages.
+//!
+//! # Safety
+//! In every function here, a pointer must be null or valid for what is read or written through it.
+
+use std::ffi::{CStr, OsStr, c_char, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::{ptr, slice};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use dlr::DType;
+
+/// That of the `dlr` crate. It is checked here too, before that many dimensions are read.
+const MOST_DIMENSIONS: usize = 32;
+
+pub unsafe fn items<'a, T>(start: *const T, count: usize, what: &str) -> Result<&'a [T]> {
+    if count == 0 {
+        return Ok(&[]);
+    }
+    ensure!(!start.is_null(), "{what} is a null pointer");
+    ensure!(start.is_aligned(), "{what} is not aligned");
+    ensure!(count <= isize::MAX as usize / size_of::<T>(), "{what} is larger than the address space");
+    // SAFETY: passed on to the caller.
+    Ok(unsafe { slice::from_raw_parts(start, count) })
+}
+
+pub unsafe fn c_string<'a>(text: *const c_char, what: &str) -> Result<&'a [u8]> {
+    ensure!(!text.is_null(), "{what} is a null pointer");
+    // SAFETY: passed on to the caller.
+    Ok(unsafe { CStr::from_ptr(text) }.to_bytes())
+}
+
+pub unsafe fn name<'a>(text: *const c_char) -> Result<&'a str> {
+    // SAFETY: passed on to the caller.
+    let bytes = unsafe { c_string(text, "the name") }?;
+    str::from_utf8(bytes).map_err(|_| anyhow!("expected a name in UTF-8, found \"{}\"", bytes.escape_ascii()))
+}
+
+pub unsafe fn path<'a>(text: *const c_char) -> Result<&'a Path> {
+    // SAFETY: passed on to the caller.
+    Ok(OsStr::from_bytes(unsafe { c_string(text, "the path") }?).as_ref())
+}
+
+pub unsafe fn shape(dims: *const i64, rank: i32) -> Result<Vec<usize>> {
+    let count = usize::try_from(rank).ok().filter(|&count| count <= MOST_DIMENSIONS);
+    let count =
+        count.with_context(|| format!("expected a rank from 0 to {MOST_DIMENSIONS}, found {rank}"))?;
+    // SAFETY: passed on to the caller.
+    let dims = unsafe { items(dims, count, "the shape") }?;
+    let sizes: Option<_> = dims.iter().map(|&dim| usize::try_from(dim).ok()).collect();
+    sizes.with_context(|| format!("expected sizes of 0 or more, found the shape {dims:?}"))
+}
+
+pub unsafe fn write<T>(target: *mut T, value: T) -> Result<()> {
+    ensure!(!target.is_null(), "the place for the result is a null pointer");
+    // SAFETY: passed on to the caller.
+    unsafe { target.write_unaligned(value) };
+    Ok(())
+}
+
+/// `target` may be where `values` already are, as a pointer to an output is.
+pub unsafe fn write_all<T: Copy>(target: *mut T, values: &[T]) -> Result<()> {
+    if !values.is_empty() {
+        ensure!(!target.is_null(), "the place for the result is a null pointer");
+        // SAFETY: passed on to the caller.
+        unsafe { ptr::copy(values.as_ptr().cast::<u8>(), target.cast(), size_of_val(values)) };
+    }
+    Ok(())
+}
+
+/// A tensor in the caller's memory, which it may change between calls.
+pub struct CallersTensor {
+    pub dtype: DType,
+    pub shape: Vec<usize>,
+    data: *const u8,
+    len: usize,
+}
+
+// SAFETY: the caller's memory is tied to no thread.
+unsafe impl Send for CallersTensor {}
+
+impl CallersTensor {
+    /// `data` must stay valid for as long as the tensor is read.
+    pub unsafe fn new(dtype: DType, shape: Vec<usize>, data: *const c_void) -> Result<Self> {
+        let len = shape.iter().try_fold(dtype.size(), |len, &dim| len.checked_mul(dim));
+        let len = len.with_context(|| format!("{dtype}{shape:?} is larger than the address space"))?;
+        Ok(Self { dtype, shape, data: data.cast(), len })
+    }
+
+    pub fn bytes(&self) -> Result<&[u8]> {
+        // SAFETY: whoever made the tensor vouched for its data.
+        unsafe { items(self.data, self.len, "the data") }
+    }
+
+    /// The data must be writable.
+    pub unsafe fn overwrite(&self, dtype: DType, bytes: &[u8]) -> Result<()> {
+        ensure!(
+            (self.dtype, self.len) == (dtype, bytes.len()),
+            "expected a tensor of {} elements of {dtype}, found {}{:?}",
+            bytes.len() / dtype.size(),
+            self.dtype,
+            self.shape
+        );
+        // SAFETY: passed on to the caller.
+        unsafe { write_all(self.data.cast_mut(), bytes) }
+    }
+}

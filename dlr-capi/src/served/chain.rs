@@ -1,0 +1,59 @@
+//! One model or a pipeline, loaded as the environment and the hooks ask.
+
+use anyhow::Result;
+use dlr::{Artifact, Device, Model, Outputs, Pipeline, Runtime, Worker};
+
+use crate::foreign::memory::Hooks;
+
+pub enum Chain {
+    Single(Box<Model>),
+    Pipeline(Pipeline),
+}
+
+pub fn load(artifact: &Artifact, device: Device, hooks: Option<Hooks>) -> Result<Model> {
+    let runtime = Runtime::from_environment(artifact, Worker::program("dlr-worker"))?;
+    let hooks = hooks.filter(|_| is_builtin(&runtime) && !runtime.is_isolated());
+    let builder = Model::builder().runtime(runtime).device(device);
+    Ok(hooks.into_iter().fold(builder, |builder, hooks| builder.memory_source(hooks)).load(artifact)?)
+}
+
+fn is_builtin(runtime: &Runtime) -> bool {
+    runtime.name() == "builtin"
+}
+
+impl Chain {
+    fn stages(&self) -> &[Model] {
+        match self {
+            Self::Single(model) => std::slice::from_ref(model),
+            Self::Pipeline(pipeline) => pipeline.stages(),
+        }
+    }
+
+    pub fn stages_mut(&mut self) -> &mut [Model] {
+        match self {
+            Self::Single(model) => std::slice::from_mut(model),
+            Self::Pipeline(pipeline) => pipeline.stages_mut(),
+        }
+    }
+
+    pub fn first(&self) -> &Model {
+        &self.stages()[0]
+    }
+
+    pub fn last(&self) -> &Model {
+        &self.stages()[self.stages().len() - 1]
+    }
+
+    /// A vendor's library has no count for one model, and keeps its own.
+    pub fn set_threads(&mut self, threads: usize) -> dlr::Result<()> {
+        let ours = self.stages_mut().iter_mut().filter(|stage| is_builtin(stage.runtime()));
+        ours.filter(|stage| stage.threads() != Some(threads)).try_for_each(|stage| stage.set_threads(threads))
+    }
+
+    pub fn run(&mut self) -> dlr::Result<Outputs<'_>> {
+        match self {
+            Self::Single(model) => model.run(),
+            Self::Pipeline(pipeline) => pipeline.run(),
+        }
+    }
+}

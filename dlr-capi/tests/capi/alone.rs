@@ -1,0 +1,52 @@
+//! The library by itself. These also run under valgrind, and for ARM under qemu.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use dlr_testkit::repository;
+use object::{Object, ObjectSymbol};
+
+use crate::stage::{Stage, our_library, output_of};
+
+fn passes(program: &str) {
+    let stage = Stage::new();
+    stage.build(program, &stage.ours());
+    output_of(&mut stage.command(program, &stage.ours()));
+}
+
+#[test]
+fn the_checks_that_libdlr_passes_hold() {
+    passes("same_answers");
+}
+
+#[test]
+fn each_hazard_is_an_error_with_a_message() {
+    passes("departures");
+}
+
+#[test]
+fn the_exports_are_the_headers_functions_and_dlrs() {
+    let functions = |header: &str| -> BTreeSet<String> {
+        let text = fs::read_to_string(repository().join(header)).unwrap();
+        let declarations =
+            text.lines().filter_map(|line| line.strip_prefix("int ").or(line.strip_prefix("const char *")));
+        declarations.map(|rest| rest.split('(').next().unwrap().into()).collect()
+    };
+    let image = fs::read(our_library()).unwrap();
+    let library = object::read::elf::ElfFile::<NativeHeader>::parse(&*image).unwrap();
+    let defined = library.dynamic_symbols().filter(|symbol| symbol.is_global() && !symbol.is_undefined());
+    let exports: BTreeSet<String> = defined.map(|symbol| symbol.name().unwrap().into()).collect();
+    assert_eq!(exports, functions("dlr-capi/include/dlr.h"));
+
+    let only_in_special_builds =
+        ["CreateDLRModelFromHexagon", "CreateDLRModelFromTFLite", "CreateDLRModelFromTensorflow"];
+    assert_eq!(
+        &functions("dlr-sys/include/dlr.h") ^ &exports,
+        only_in_special_builds.map(String::from).into()
+    );
+}
+
+#[cfg(target_pointer_width = "64")]
+type NativeHeader = object::elf::FileHeader64<object::Endianness>;
+#[cfg(target_pointer_width = "32")]
+type NativeHeader = object::elf::FileHeader32<object::Endianness>;

@@ -1,0 +1,84 @@
+//! Programs that are linked to Amazon's libdlr, and then given ours in its place.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use dlr::Tensor;
+use dlr_testkit::faulty::Fault;
+use dlr_testkit::{Case, built, cases};
+
+use crate::stage::{Stage, failure_of, our_library, output_of};
+
+fn linked_to_libdlr(program: &str) -> Stage {
+    let stage = Stage::new();
+    stage.build(program, &built("libdlr"));
+    stage
+}
+
+fn run_once(stage: &Stage, libraries: &Path, model: &Path, input: &Tensor) -> Command {
+    fs::write(stage.path("input"), input.as_bytes()).unwrap();
+    let mut command = stage.command("run_once", libraries);
+    command.arg(model).arg("input").args(input.shape().iter().map(usize::to_string));
+    command
+}
+
+/// `bytes` are all the outputs, one after the other.
+fn check(case: &Case, mut bytes: &[u8]) {
+    let take = |expected: &Tensor| {
+        let found = bytes.split_off(..expected.as_bytes().len()).unwrap();
+        Tensor::from_bytes(expected.dtype(), expected.shape(), found).unwrap()
+    };
+    let outputs: Vec<_> = case.outputs.iter().map(take).collect();
+    case.check_tensors(outputs.iter().map(Tensor::view));
+    assert!(bytes.is_empty());
+}
+
+#[test]
+fn one_program_gets_the_same_answers_from_both() {
+    let stage = linked_to_libdlr("same_answers");
+    let [theirs, ours] = [built("libdlr"), stage.ours()].map(|libraries| {
+        String::from_utf8(output_of(&mut stage.command("same_answers", &libraries))).unwrap()
+    });
+    assert!(theirs.contains("output positions json"), "{theirs}");
+    theirs.lines().zip(ours.lines()).for_each(|(theirs, ours)| assert_eq!(ours, theirs));
+    assert_eq!(ours, theirs);
+}
+
+#[test]
+fn an_app_runs_the_ssd_on_both() {
+    let stage = linked_to_libdlr("run_once");
+    let model = built("ssd_mobilenet_g1");
+    let case = cases(&model).into_iter().find(|case| case.name == "coffee").unwrap();
+    for libraries in [built("libdlr"), stage.ours()] {
+        check(&case, &output_of(&mut run_once(&stage, &libraries, &model, &case.inputs[0])));
+    }
+}
+
+#[test]
+fn a_forest_runs_once_the_vendors_library_is_named() {
+    let stage = linked_to_libdlr("run_once");
+    let model = built("treelite");
+    let case = &cases(&model)[0];
+    let run = || run_once(&stage, &stage.ours(), &model, &case.inputs[0]);
+    let refusal = failure_of(&mut run());
+    assert!(refusal.contains("Treelite") && refusal.contains("set DLR_VENDOR_LIBRARY"), "{refusal}");
+    let refusal = failure_of(run().env("DLR_VENDOR_LIBRARY", our_library()));
+    assert!(refusal.contains("name the libdlr.so that came with the model"), "{refusal}");
+    check(case, &output_of(run().env("DLR_VENDOR_LIBRARY", built("libdlr").join("libdlr.so"))));
+}
+
+#[test]
+fn a_crash_is_an_error_once_isolation_is_asked_for() {
+    let stage = linked_to_libdlr("run_once");
+    let run = |x: i32| run_once(&stage, &stage.ours(), "counter".as_ref(), &Tensor::new(&[1], &[x]).unwrap());
+    let worker = Path::new(env!("CARGO_BIN_EXE_dlr-worker"));
+    assert_eq!(
+        output_of(run(41).env("DLR_ISOLATED", "1").env("PATH", worker.parent().unwrap()))[..4],
+        42_i32.to_ne_bytes()
+    );
+    let message = failure_of(run(Fault::NullPointer as i32).env("DLR_ISOLATED", worker));
+    assert!(message.contains("RunDLRModel") && message.contains("SIGSEGV"), "{message}");
+    let message = failure_of(run(41).env("DLR_ISOLATED", "1").env("PATH", "/nowhere"));
+    assert!(message.contains("the worker program dlr-worker"), "{message}");
+}
