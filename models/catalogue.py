@@ -33,6 +33,7 @@ def _by_treelite(summary: str, result: str) -> Entry:
 
 CATALOGUE = {
     "libdlr": Entry("Amazon's libdlr.so 1.6.0", "libdlr"),
+    "dlr_wrapper": Entry("Amazon's Python package 1.10.0, made offline", "dlr_wrapper"),
     "libtvm": Entry(
         "libtvm_runtime.so 0.19.0, with TVM's and DLPack's headers", "libtvm", requirements=("tvm",)
     ),

@@ -1,4 +1,4 @@
-# The small fixtures and the SSD on 64-bit and 32-bit ARM, built with the oldest supported Rust.
+# The small fixtures, the C library and the SSD on 64-bit and 32-bit ARM, built with the oldest supported Rust.
 
 source .ci/arm.sh
 
@@ -8,12 +8,12 @@ models=$!
 check() {
   local runner=$1
   shift
-  set -- "$@" --workspace --exclude dlr-benches --exclude 'dlr-example*'
+  set -- "$@" --workspace --exclude dlr-benches --exclude dlr-python --exclude 'dlr-example*'
   (
     export PATH=$OLDEST_TOOLCHAIN/bin:$PATH CARGO_TARGET_DIR=target/cross CARGO_PROFILE_DEV_DEBUG=false
     # The command's own tests make Cargo build it in the same pass. They cannot start it under qemu.
-    cargo test "$@" --no-run --lib --test builtin --test command
-    DLR_TEST_RUNNER=$runner cargo test "$@" --lib --test builtin -- "${left_out[@]/#/--skip=}"
+    cargo test "$@" --no-run --lib --test builtin --test capi --test command
+    DLR_TEST_RUNNER=$runner cargo test "$@" --lib --test builtin --test capi -- --skip=swapped:: "${left_out[@]/#/--skip=}"
   )
 }
 left_out=()

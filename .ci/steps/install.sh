@@ -1,7 +1,7 @@
 # System packages, and the oldest supported Rust with what it needs to build for ARM.
 
 packages=(
-  gcc g++ libclang-dev valgrind qemu-user
+  gcc g++ cmake pkgconf libclang-dev valgrind qemu-user
   gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-arm-linux-gnueabihf libc6-dev-armhf-cross
 )
 if [ "$(dpkg-query -Wf '${db:Status-Status}\n' "${packages[@]}" 2>&1 | sort -u)" != installed ]; then

@@ -49,7 +49,9 @@ def _require_no_circle(package: Path) -> None:
     graphlib.TopologicalSorter(graph).prepare()
 
 
-@pytest.mark.parametrize("package", [COMPILER_SOURCES / "dlr_compile", PACKAGE])
+@pytest.mark.parametrize(
+    "package", [COMPILER_SOURCES / "dlr_compile", PACKAGE, ROOT / "python" / "src" / "dlr"]
+)
 def test_there_is_no_circle(package: Path) -> None:
     _require_no_circle(package)
 

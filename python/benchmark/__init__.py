@@ -1,0 +1,1 @@
+"""The package beside its peers, from Python."""

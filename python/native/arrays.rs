@@ -1,0 +1,115 @@
+//! Copying between NumPy's arrays and tensors. No array ever shares a model's memory.
+
+use std::{ptr, slice};
+
+use dlr::{DType, ErrorKind, TensorView};
+use numpy::npyffi::{self, NpyTypes, PY_ARRAY_API, npy_intp};
+use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+
+use crate::errors::exception;
+
+const HELPERS: &str = "dlr._arrays";
+
+pub type Array<'py> = Bound<'py, PyUntypedArray>;
+
+/// `value` itself if it is a plain array, or else what `dlr._arrays` makes of it.
+pub fn plain<'py>(
+    value: Bound<'py, PyAny>,
+    declared: impl FnOnce() -> Option<DType>,
+) -> PyResult<Array<'py>> {
+    if let Ok(array) = value.cast::<PyUntypedArray>()
+        && is_plain(array)
+    {
+        return Ok(array.clone());
+    }
+    let helpers = value.py().import(HELPERS)?;
+    Ok(helpers.call_method1("plain", (value, declared().map(DType::name)))?.cast_into()?)
+}
+
+/// Calls `read` with the contents of `arrays`. It must neither run Python code nor release the GIL, or an
+/// array could be resized under it. Being `Send`, it cannot capture the token that either takes.
+pub fn with_views<T>(
+    arrays: &[(&str, Array)],
+    read: impl Send + FnOnce(&[(&str, TensorView)]) -> T,
+) -> PyResult<T> {
+    let mut views = Vec::with_capacity(arrays.len());
+    for (name, array) in arrays {
+        let refuse =
+            |problem| exception(array.py(), ErrorKind::TypeMismatch, format!("input {name:?}: {problem}"));
+        let Some(dtype) = dtype_of(&array.dtype()).filter(|_| is_plain(array)) else {
+            return Err(refuse(format!("expected an array of numbers, found one of {}", array.dtype())));
+        };
+        let bytes = match array.len() * dtype.size() {
+            0 => &[],
+            // SAFETY: a contiguous array has that many bytes. Nothing can resize it before `read` returns.
+            len => unsafe { slice::from_raw_parts(data_of(array), len) },
+        };
+        let view = TensorView::from_bytes(dtype, array.shape(), bytes);
+        views.push((*name, view.map_err(|error| refuse(error.to_string()))?));
+    }
+    Ok(read(&views))
+}
+
+pub fn copy_of<'py>(py: Python<'py>, tensor: TensorView) -> PyResult<Bound<'py, PyAny>> {
+    let descriptor = descriptor_of(py, tensor.dtype())?;
+    let bytes = tensor.as_bytes();
+    assert_eq!(descriptor.itemsize(), tensor.dtype().size());
+    // SAFETY: NumPy only reads the dimensions, each of which fits an `isize`, and takes over the descriptor.
+    // The new array is contiguous, so it has as many bytes as the tensor.
+    unsafe {
+        let array = PY_ARRAY_API.PyArray_NewFromDescr(
+            py,
+            npyffi::get_type_object(py, NpyTypes::PyArray_Type),
+            descriptor.into_dtype_ptr(),
+            tensor.rank() as _,
+            tensor.shape().as_ptr().cast::<npy_intp>().cast_mut(),
+            ptr::null_mut(),
+            ptr::null_mut(),
+            0,
+            ptr::null_mut(),
+        );
+        let array = Bound::from_owned_ptr_or_err(py, array)?.cast_into_unchecked::<PyUntypedArray>();
+        ptr::copy_nonoverlapping(bytes.as_ptr(), data_of(&array), bytes.len());
+        Ok(array.into_any())
+    }
+}
+
+fn is_plain(array: &Array) -> bool {
+    array.is_c_contiguous() && array.dtype().is_native_byteorder() != Some(false)
+}
+
+fn dtype_of(descriptor: &Bound<PyArrayDescr>) -> Option<DType> {
+    Some(match (descriptor.kind(), descriptor.itemsize()) {
+        (b'b', 1) => DType::Bool,
+        (b'i', 1) => DType::I8,
+        (b'i', 2) => DType::I16,
+        (b'i', 4) => DType::I32,
+        (b'i', 8) => DType::I64,
+        (b'u', 1) => DType::U8,
+        (b'u', 2) => DType::U16,
+        (b'u', 4) => DType::U32,
+        (b'u', 8) => DType::U64,
+        (b'f', 2) => DType::F16,
+        (b'f', 4) => DType::F32,
+        (b'f', 8) => DType::F64,
+        (b'V', 2) if !descriptor.has_fields() => DType::BF16,
+        _ => return None,
+    })
+}
+
+fn descriptor_of(py: Python<'_>, dtype: DType) -> PyResult<Bound<'_, PyArrayDescr>> {
+    static KNOWN: [PyOnceLock<Py<PyArrayDescr>>; DType::ALL.len()] =
+        [const { PyOnceLock::new() }; DType::ALL.len()];
+    let position = DType::ALL.iter().position(|&known| known == dtype).unwrap_or_default();
+    let descriptor = KNOWN[position].get_or_try_init(py, || {
+        PyResult::Ok(py.import(HELPERS)?.call_method1("dtype_named", (dtype.name(),))?.cast_into()?.unbind())
+    })?;
+    Ok(descriptor.bind(py).clone())
+}
+
+fn data_of(array: &Array) -> *mut u8 {
+    // SAFETY: the object is an array, and is kept alive.
+    unsafe { (*npyffi::_PyArray_GET_ITEM_DATA(array.as_array_ptr())).data.cast() }
+}

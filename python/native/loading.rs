@@ -1,0 +1,64 @@
+//! Python's options as a builder's.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use dlr::{Artifact, Model, Runtime, Worker};
+use pyo3::prelude::*;
+
+/// `dlr._loading.Options`, which has checked that they make sense together.
+#[derive(FromPyObject)]
+pub struct Options {
+    /// `None` leaves the runtime and the isolation to the environment.
+    runtime: Option<String>,
+    library: Option<PathBuf>,
+    isolated: bool,
+    device: String,
+    threads: Option<usize>,
+    allocator: Option<String>,
+    memory_limit: Option<usize>,
+    verify: bool,
+    cpu_check: bool,
+    worker: (PathBuf, Vec<OsString>),
+}
+
+/// Serves the parent and exits, if this process was started as a worker.
+#[pyfunction]
+pub fn serve() {
+    Worker::serve();
+}
+
+impl Options {
+    pub fn load(&self, path: &Path) -> dlr::Result<Model> {
+        let artifact = Artifact::open(path)?;
+        // Not left to the builder, which would check only after a bundled libdlr has been opened.
+        if self.verify {
+            artifact.verify()?;
+        }
+        let builder = Model::builder().runtime(self.open_runtime(&artifact)?).device(self.device.parse()?);
+        let mut builder = builder.cpu_check(self.cpu_check);
+        if let Some(threads) = self.threads {
+            builder = builder.threads(threads);
+        }
+        if let Some(allocator) = &self.allocator {
+            builder = builder.allocator(allocator.parse()?);
+        }
+        if let Some(bytes) = self.memory_limit {
+            builder = builder.memory_limit(bytes);
+        }
+        builder.load(&artifact)
+    }
+
+    fn open_runtime(&self, artifact: &Artifact) -> dlr::Result<Runtime> {
+        let (program, arguments) = &self.worker;
+        let worker = Worker::program(program).args(arguments);
+        let runtime = match (self.runtime.as_deref(), &self.library) {
+            (None, _) => return Runtime::from_environment(artifact, worker),
+            (Some("libdlr"), None) => Runtime::bundled_libdlr(artifact)?,
+            (Some("libdlr"), Some(library)) => Runtime::libdlr(library)?,
+            (Some("libtvm"), Some(library)) => Runtime::libtvm(library)?,
+            _ => Runtime::builtin(),
+        };
+        Ok(if self.isolated { runtime.isolated(worker) } else { runtime })
+    }
+}

@@ -1,0 +1,178 @@
+//! A loaded model. The GIL is released for all that can take long.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use dlr::{Artifact, DType, ErrorKind, RunOptions, TensorInfo};
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedStr;
+use pyo3::types::{PyDict, PyList, PyString};
+
+use crate::arrays;
+use crate::errors::{OrRaise, exception};
+use crate::loading::Options;
+use crate::turns::Turns;
+
+/// A name, and a dtype and a shape as far as they are declared.
+type Declared = (String, Option<&'static str>, Option<Vec<Option<usize>>>);
+
+/// Stops runs from another thread. It stays cancelled until it is reset.
+#[pyclass(frozen, module = "dlr")]
+pub struct CancelToken(dlr::CancelToken);
+
+#[pymethods]
+impl CancelToken {
+    #[new]
+    fn new() -> Self {
+        Self(dlr::CancelToken::new())
+    }
+
+    fn cancel(&self) {
+        self.0.cancel();
+    }
+
+    fn reset(&self) {
+        self.0.reset();
+    }
+
+    #[getter]
+    fn cancelled(&self) -> bool {
+        self.0.is_cancelled()
+    }
+}
+
+#[pyclass(frozen, module = "dlr._native")]
+pub struct Model {
+    turns: Turns,
+    artifact: Artifact,
+    #[pyo3(get)]
+    threads: Option<usize>,
+}
+
+impl From<dlr::Model> for Model {
+    fn from(model: dlr::Model) -> Self {
+        Self { artifact: model.artifact().clone(), threads: model.threads(), turns: Turns::new(model) }
+    }
+}
+
+#[pymethods]
+impl Model {
+    #[new]
+    fn new(py: Python, path: PathBuf, options: Options) -> PyResult<Self> {
+        py.detach(|| options.load(&path)).or_raise(py).map(Self::from)
+    }
+
+    fn fork(&self, py: Python, threads: Option<usize>) -> PyResult<Self> {
+        let model = &*self.turns.take(py)?;
+        let fork =
+            py.detach(|| threads.map_or_else(|| model.fork(), |threads| model.fork_with_threads(threads)));
+        fork.or_raise(py).map(Self::from)
+    }
+
+    /// One turn, so that threads which share the model get the outputs of their own inputs.
+    #[pyo3(signature = (inputs, table=None, timeout=None, cancel=None))]
+    fn run<'py>(
+        &self,
+        inputs: &Bound<'py, PyDict>,
+        table: Option<&[u8]>,
+        timeout: Option<f64>,
+        cancel: Option<&CancelToken>,
+    ) -> PyResult<Bound<'py, PyList>> {
+        let py = inputs.py();
+        let options = run_options(py, timeout, cancel)?;
+        let names =
+            inputs.iter().map(|(name, _)| Ok(name.extract()?)).collect::<PyResult<Vec<PyBackedStr>>>()?;
+        let mut given = Vec::with_capacity(names.len());
+        for (name, value) in names.iter().map(|name| &**name).zip(inputs.values()) {
+            given.push((name, arrays::plain(value, || self.artifact.input_info_of(name).ok()?.dtype())?));
+        }
+
+        let model = &mut *self.turns.take(py)?;
+        table.map_or(Ok(()), |json| py.detach(|| model.set_table(json))).or_raise(py)?;
+        arrays::with_views(&given, |views| model.set_inputs(views.iter().copied()))?.or_raise(py)?;
+        let outputs = py.detach(|| model.run_with(&options)).or_raise(py)?;
+
+        let results = PyList::empty(py);
+        for (index, tensor) in outputs.iter().enumerate() {
+            results.append(match self.artifact.has_labels(index) {
+                true => PyString::new(py, &outputs.labels(index).or_raise(py)?.to_json()).into_any(),
+                false => arrays::copy_of(py, tensor)?,
+            })?;
+        }
+        Ok(results)
+    }
+
+    fn input<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyAny>> {
+        arrays::copy_of(py, self.turns.take(py)?.input(name).or_raise(py)?)
+    }
+
+    fn weight<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyAny>> {
+        arrays::copy_of(py, self.turns.take(py)?.weight(name).or_raise(py)?)
+    }
+
+    fn set_weight(&self, name: &str, value: Bound<PyAny>) -> PyResult<()> {
+        let py = value.py();
+        let given = [(name, arrays::plain(value, || None)?)];
+        let model = &mut *self.turns.take(py)?;
+        arrays::with_views(&given, |views| model.set_weight(name, views[0].1))?.or_raise(py)
+    }
+
+    fn has_attribute(&self, path: &str) -> bool {
+        self.artifact.has_attribute(path)
+    }
+
+    #[getter]
+    fn kind(&self) -> String {
+        self.artifact.kind().to_string()
+    }
+
+    #[getter]
+    fn has_metadata(&self) -> bool {
+        self.artifact.has_metadata()
+    }
+
+    #[getter]
+    fn takes_table(&self) -> bool {
+        self.artifact.takes_table()
+    }
+
+    #[getter]
+    fn inputs(&self) -> Vec<Declared> {
+        self.artifact.input_info().iter().map(declared).collect()
+    }
+
+    #[getter]
+    fn outputs(&self) -> Option<Vec<Declared>> {
+        Some(self.artifact.output_info()?.iter().map(declared).collect())
+    }
+
+    #[getter]
+    fn labelled(&self) -> Vec<usize> {
+        let count = self.artifact.output_info().map_or(0, <[_]>::len);
+        (0..count).filter(|&index| self.artifact.has_labels(index)).collect()
+    }
+
+    #[getter]
+    fn weights(&self) -> Vec<&str> {
+        self.artifact.weight_names().collect()
+    }
+}
+
+fn declared(info: &TensorInfo) -> Declared {
+    let shape = info.dims().map(|dims| dims.iter().map(|dim| dim.fixed()).collect());
+    (info.name().into(), info.dtype().map(DType::name), shape)
+}
+
+fn run_options(py: Python, timeout: Option<f64>, cancel: Option<&CancelToken>) -> PyResult<RunOptions> {
+    let options = cancel.iter().fold(RunOptions::new(), |options, token| options.cancel_token(&token.0));
+    match timeout {
+        None => Ok(options),
+        Some(seconds) if seconds.is_nan() => {
+            Err(exception(py, ErrorKind::InvalidArgument, "expected seconds as the timeout, found nan"))
+        }
+        // What is left until a deadline may be less than nothing.
+        Some(seconds) => {
+            Ok(options.timeout(Duration::try_from_secs_f64(seconds.max(0.0)).unwrap_or(Duration::MAX)))
+        }
+    }
+}

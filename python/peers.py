@@ -1,0 +1,34 @@
+"""What the tests and the benchmark share: small models, and Amazon's package made offline."""
+
+import json
+import shutil
+from pathlib import Path
+
+from dlr_compile._recipes.platforms import X86_64
+from models.build import build_all
+from models.fixture_generator.assemble import assemble
+from models.paths import FIXTURES
+
+
+def built(name: str) -> Path:
+    """A folder of the models tool."""
+    (folder,) = build_all([name])
+    return folder
+
+
+def link_fixture(name: str, folder: Path, **metadata: object) -> Path:
+    """A small model in the layout that libdlr reads, with those keys added to its metadata."""
+    assemble(FIXTURES / name, folder, X86_64)
+    if (folder / "layouts").exists():
+        shutil.copy(folder / "layouts" / "g1.ro", folder / "code.ro")
+    if metadata:
+        path = folder / "compiled.meta"
+        path.write_text(json.dumps(json.loads(path.read_text()) | metadata))
+    return folder
+
+
+def amazons_package(folder: Path, library: Path) -> Path:
+    """Makes a folder for PYTHONPATH, in which `dlr` is Amazon's wrapper on that C library."""
+    shutil.copytree(built("dlr_wrapper"), folder)
+    (folder / "dlr" / "libdlr.so").symlink_to(library)
+    return folder

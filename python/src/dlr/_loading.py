@@ -1,0 +1,45 @@
+"""The options of a load."""
+
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from dlr import _native
+from dlr.errors import InvalidArgumentError
+
+os.register_at_fork(after_in_child=_native.note_fork)
+
+
+@dataclass(frozen=True)
+class Options:
+    """As `Model` takes them. A `runtime` of None is the one that the environment asks for."""
+
+    runtime: str | None = None
+    library: Path | None = None
+    isolated: bool = False
+    device: str = "cpu"
+    threads: int | None = None
+    allocator: str | None = None
+    memory_limit: int | None = None
+    verify: bool = False
+    cpu_check: bool = True
+
+    def __post_init__(self) -> None:
+        if self.runtime not in (None, "builtin", "libdlr", "libtvm"):
+            raise InvalidArgumentError(
+                f"expected the runtime 'builtin', 'libdlr' or 'libtvm', found {self.runtime!r}"
+            )
+        if self.runtime == "libtvm" and self.library is None:
+            raise InvalidArgumentError("the runtime 'libtvm' needs the path of its `library`")
+        if self.runtime == "builtin" and self.library is not None:
+            raise InvalidArgumentError("a `library` needs the runtime 'libdlr' or 'libtvm'")
+        for name, count in (("threads", self.threads), ("memory_limit", self.memory_limit)):
+            if count is not None and not 0 <= count <= sys.maxsize:
+                raise InvalidArgumentError(f"expected a count as `{name}`, found {count}")
+
+    @property
+    def worker(self) -> tuple[str, list[str]]:
+        """This interpreter, with nothing of the environment's own: no path and no packages."""
+        script = Path(__file__).absolute().with_name("_worker.py")
+        return sys.executable, ["-I", "-S", str(script), _native.__file__]

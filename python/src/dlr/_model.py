@@ -1,0 +1,142 @@
+"""The package's own API."""
+
+import dataclasses
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from numpy.typing import ArrayLike
+
+from dlr import _native
+from dlr._arrays import Array
+from dlr._loading import Options
+from dlr._tables import Table, to_json, with_labels
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    """What a model declares of an input or output. None is a dynamic dimension, or unknown."""
+
+    name: str
+    dtype: str | None
+    shape: tuple[int | None, ...] | None
+
+
+class Model:
+    """A model from a folder, an archive or a single library. Loading runs its native code.
+
+    Threads that share a model take turns; to run at once, give each a `fork`. A pickled model is
+    its path and its options, and is loaded again when it is unpickled.
+
+    Args:
+        runtime: `libdlr` and `libtvm` run what the built-in one cannot, such as a GPU model.
+        library: The file of such a runtime. For `libdlr`, the default is the model's own.
+        device: `cpu`, `cuda:N` or `opencl:N`.
+        threads: How many compute. The default is TVM_NUM_THREADS, OMP_NUM_THREADS or every CPU.
+        allocator: `pooled` keeps memory between runs, and `naive` frees it.
+        memory_limit: The most bytes for inputs, intermediate results and outputs.
+        verify: Check the files against the model's manifest first.
+        cpu_check: Refuse kernels with instructions that this CPU lacks.
+        isolated: Run in a worker process, so that a crash is an exception.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        runtime: Literal["builtin", "libdlr", "libtvm"] = "builtin",
+        library: str | os.PathLike[str] | None = None,
+        device: str = "cpu",
+        threads: int | None = None,
+        allocator: Literal["pooled", "naive"] | None = None,
+        memory_limit: int | None = None,
+        verify: bool = False,
+        cpu_check: bool = True,
+        isolated: bool = False,
+    ) -> None:
+        options = Options(
+            runtime=runtime,
+            library=None if library is None else Path(library).absolute(),
+            isolated=isolated,
+            device=device,
+            threads=threads,
+            allocator=allocator,
+            memory_limit=memory_limit,
+            verify=verify,
+            cpu_check=cpu_check,
+        )
+        self.__setstate__((Path(path).absolute(), options))
+
+    @property
+    def inputs(self) -> list[TensorInfo]:
+        """The declared inputs."""
+        return [_info(*declared) for declared in self._native.inputs]
+
+    @property
+    def outputs(self) -> list[TensorInfo] | None:
+        """The declared outputs. A VM model without metadata declares none."""
+        outputs = self._native.outputs
+        return None if outputs is None else [_info(*declared) for declared in outputs]
+
+    @property
+    def takes_table(self) -> bool:
+        """Whether the metadata's DataTransform makes the inputs from a table."""
+        return self._native.takes_table
+
+    @property
+    def threads(self) -> int | None:
+        """How many threads compute, or None if the runtime cannot tell."""
+        return self._native.threads
+
+    def run(
+        self,
+        inputs: Mapping[str, ArrayLike] | None = None,
+        *,
+        table: Table | None = None,
+        timeout: float | None = None,
+        cancel: _native.CancelToken | None = None,
+    ) -> dict[str, Array]:
+        """Sets inputs and runs, without the GIL. Returns new arrays, by name and in order.
+
+        Args:
+            inputs: Arrays by name, each of its input's dtype. Any other input keeps its value.
+            table: Rows, or their JSON, for a model that `takes_table`.
+            timeout: The seconds after which the run gives up.
+            cancel: A token by which another thread can stop the run.
+        """
+        given = inputs if type(inputs) is dict else dict(() if inputs is None else inputs)
+        json = None if table is None else to_json(table)
+        outputs = self._native.run(given, json, timeout, cancel)
+        if self._labelled:
+            outputs = with_labels(outputs, self._labelled)
+        names = self._output_names or [f"output_{index}" for index in range(len(outputs))]
+        return dict(zip(names, outputs))  # noqa: B905 (the lengths agree, and the check takes time)
+
+    def fork(self, *, threads: int | None = None) -> "Model":
+        """Another model with its own inputs and threads, which shares the weights and the code."""
+        options = dataclasses.replace(self._options, threads=threads) if threads else self._options
+        fork = Model.__new__(Model)
+        fork._adopt(self._native.fork(threads), self._path, options)
+        return fork
+
+    def __repr__(self) -> str:
+        return f"dlr.Model({str(self._path)!r})"
+
+    def __getstate__(self) -> tuple[Path, Options]:
+        return self._path, self._options
+
+    def __setstate__(self, state: tuple[Path, Options]) -> None:
+        self._adopt(_native.Model(*state), *state)
+
+    def _adopt(self, native: _native.Model, path: Path, options: Options) -> None:
+        self._native = native
+        self._path = path
+        self._options = options
+        self._labelled = native.labelled
+        self._output_names = [name for name, _, _ in native.outputs or ()]
+
+
+def _info(name: str, dtype: str | None, shape: list[Any] | None) -> TensorInfo:
+    return TensorInfo(name, dtype, None if shape is None else tuple(shape))

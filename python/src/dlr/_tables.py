@@ -1,0 +1,42 @@
+"""Tables to JSON and labels from it, for models with a DataTransform."""
+
+import json
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dlr._arrays import Array
+
+Table = str | bytes | Array | Sequence[Sequence[object]]
+
+
+def to_json(table: Table) -> bytes:
+    if isinstance(table, bytes):
+        return table
+    if isinstance(table, str):
+        return table.encode()
+    rows = np.asarray(table).tolist() if hasattr(table, "__array__") else table
+    try:
+        return json.dumps(rows, allow_nan=False).encode()
+    except (TypeError, ValueError):
+        return json.dumps(_spelt_for_json(rows)).encode()
+
+
+def _spelt_for_json(value: object) -> object:
+    """JSON has no NaN, which marks a missing value, and no infinity, which text can stand for."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return [_spelt_for_json(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value
+
+
+def with_labels(outputs: list[Any], labelled: Sequence[int]) -> list[Array]:
+    """The native module gives the outputs at those indexes as JSON."""
+    for index in labelled:
+        outputs[index] = np.array(json.loads(outputs[index]), dtype=object)
+    return outputs

@@ -1,0 +1,214 @@
+"""The model class of Amazon's package."""
+
+import logging
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dlr import _native
+from dlr._arrays import Array, dtype_named
+from dlr._loading import Options
+from dlr._tables import to_json, with_labels
+from dlr.dlr_model import DLRError
+from dlr.errors import Error
+from dlr.metadata import VERSION
+
+_DEVICES = {"cpu": "cpu", "gpu": "cuda:{}", "opencl": "opencl:{}"}
+_JSON = "json"
+_FLOAT32 = np.dtype(np.float32)
+_LOGGER = logging.getLogger("dlr")
+
+
+class DLRModel:
+    """A model that behaves as those of Amazon's `dlr` do.
+
+    A `libdlr.so` in the model's folder is never used, whatever `use_default_dlr` says. The
+    variable DLR_VENDOR_LIBRARY names one for the models that need it, and DLR_ISOLATED=1 runs
+    each model in a worker process.
+    """
+
+    def __init__(
+        self,
+        model_path: str | os.PathLike[str],
+        dev_type: str | None = None,
+        dev_id: int | None = None,
+        error_log_file: str | os.PathLike[str] | None = None,
+        use_default_dlr: bool = False,
+    ) -> None:
+        self._log_file = error_log_file
+        try:
+            path = Path(model_path).absolute()
+            if not path.exists():
+                raise ValueError(f"model_path {model_path} doesn't exist")
+            device = _DEVICES["cpu" if dev_type is None else dev_type].format(dev_id or 0)
+            self._native = native = _native.Model(path, Options(device=device))
+        except Exception as error:
+            self._fail("loading the model", error)
+
+        self._arguments = (path, dev_type, dev_id, error_log_file)
+        self._weights = set(native.weights)
+        self._replaced_weights: set[str] = set()
+        self._labelled = native.labelled
+        self._takes_table = native.takes_table
+        self._shapes_given: dict[str, tuple[int, ...]] = {}
+        inputs = [("input", _JSON, None)] if self._takes_table else native.inputs
+        self._input_names = [name for name, _, _ in inputs]
+        self._input_dtypes = [dtype for _, dtype, _ in inputs]
+        # A graph goes by the number of elements alone, and DLR has scripts give a scalar as [1].
+        self._forms = {
+            name: (
+                dtype_named(dtype) if dtype else None,
+                tuple(shape)
+                if shape is not None and (native.kind == "graph" or not shape)
+                else None,
+            )
+            for name, dtype, shape in native.inputs
+        }
+
+    def run(self, input_values: Array | np.generic | dict[str, Any]) -> list[Array]:
+        """Runs on one array, which is the first input, or on a dict from names to arrays.
+
+        An input that is left out keeps its value. A float32 input converts what it is given.
+        """
+        try:
+            if isinstance(input_values, np.ndarray | np.generic):
+                input_values = dict.fromkeys(self._input_names[:1], input_values)
+            elif not isinstance(input_values, dict):
+                raise ValueError(
+                    f"expected an array or a dict, found {type(input_values).__name__}"
+                )
+            inputs = {}
+            table = None
+            for name, value in input_values.items():
+                if name in self._weights:
+                    self._set_weight(name, value)
+                elif self._takes_table and name == "input":
+                    table = to_json(value)
+                else:
+                    inputs[name] = self._convert(name, value)
+            outputs = self._native.run(inputs, table)
+            return with_labels(outputs, self._labelled) if self._labelled else outputs
+        except Exception as error:
+            self._fail("running the model", error)
+
+    def get_input(self, name: str, shape: Sequence[int] | Array | None = None) -> Array:
+        """A copy of an input or a weight, in `shape` or else as it was last given."""
+        try:
+            if name not in self._weights and (self._takes_table or name not in self._forms):
+                raise ValueError(f"{name} is not the name of an input that can be read")
+            if shape is None and name not in self._shapes_given:
+                raise ValueError(f"input {name} has never been set, so its shape must be given")
+            read = self._native.weight if name in self._weights else self._native.input
+            return read(name).reshape(self._shapes_given[name] if shape is None else shape)
+        except Exception as error:
+            self._fail("reading an input", error)
+
+    def get_input_names(self) -> list[str]:
+        """The names of the inputs, without the weights."""
+        return list(self._input_names)
+
+    def get_output_names(self) -> list[str]:
+        """The names that the metadata gives the outputs, or none."""
+        names = [name for name, _, _ in self._native.outputs or ()]
+        is_named = self._native.has_attribute(f"Model.Outputs.{len(names) - 1}.name")
+        return names if is_named else []
+
+    def get_input_dtypes(self) -> list[str]:
+        """Names such as `float32`, or `json` for a table."""
+        return self._all_known(self._input_dtypes)
+
+    def get_output_dtypes(self) -> list[str]:
+        """Names such as `float32`, or `json` for labels."""
+        outputs = self._native.outputs
+        dtypes = [None] if outputs is None else [dtype for _, dtype, _ in outputs]
+        return self._all_known(
+            [_JSON if at in self._labelled else it for at, it in enumerate(dtypes)]
+        )
+
+    def get_input_name(self, index: int) -> str:
+        return self._item(self.get_input_names(), index, "inputs")
+
+    def get_output_name(self, index: int) -> str:
+        return self._item(self.get_output_names(), index, "named outputs")
+
+    def get_input_dtype(self, index: int) -> str:
+        return self._item(self.get_input_dtypes(), index, "inputs")
+
+    def get_output_dtype(self, index: int) -> str:
+        return self._item(self.get_output_dtypes(), index, "outputs")
+
+    def has_metadata(self) -> bool:
+        return self._native.has_metadata
+
+    def get_version(self) -> str:
+        """The release of DLR whose API this is."""
+        return VERSION
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The model is loaded again, and keeps the weights that were replaced."""
+        weights = {name: self._native.weight(name) for name in self._replaced_weights}
+        return DLRModel, self._arguments, weights
+
+    def __setstate__(self, weights: dict[str, Array]) -> None:
+        for name, value in weights.items():
+            self._set_weight(name, value)
+
+    def _convert(self, name: str, value: ArrayLike) -> Array:
+        if self._takes_table or name not in self._forms:
+            raise ValueError(f"{name} is not a valid input name: the model has {self._input_names}")
+        return self._fit(name, value, *self._forms[name])
+
+    def _set_weight(self, name: str, value: ArrayLike) -> None:
+        old = self._native.weight(name)
+        self._native.set_weight(name, self._fit(name, value, old.dtype, old.shape))
+        self._replaced_weights.add(name)
+
+    def _fit(
+        self,
+        name: str,
+        value: ArrayLike,
+        dtype: np.dtype[Any] | None,
+        shape: tuple[Any, ...] | None,
+    ) -> Array:
+        array = np.asarray(value, _FLOAT32 if dtype is _FLOAT32 else None)
+        if array.dtype is not dtype and dtype is not None and array.dtype.name != dtype.name:
+            raise ValueError(
+                f"input data with name {name} should have dtype {dtype.name} "
+                f"but {array.dtype.name} is provided"
+            )
+        given = array.shape
+        if shape is not None and given != shape:
+            if array.size != np.prod(shape):
+                raise DLRError(f"input {name!r}: expected the elements of {shape}, found {given}")
+            array = array.reshape(shape)
+        self._shapes_given[name] = given
+        return array
+
+    def _item(self, items: list[str], index: int, what: str) -> str:
+        if not 0 <= index < len(items):
+            problem = f"there is no index {index} among the model's {len(items)} {what}"
+            self._fail("looking up an index", IndexError(problem))
+        return items[index]
+
+    def _all_known(self, dtypes: Sequence[str | None]) -> list[str]:
+        if None in dtypes:
+            self._fail(
+                "looking up dtypes", DLRError("the model has no metadata that declares them")
+            )
+        return [str(dtype) for dtype in dtypes]
+
+    def _fail(self, doing: str, error: Exception) -> NoReturn:
+        """Logs the failure, as DLR does, and raises it."""
+        _LOGGER.error("error in %s: %s", doing, error, exc_info=error)
+        if self._log_file is not None:
+            handler = logging.FileHandler(self._log_file, encoding="utf-8")
+            handler.setFormatter(logging.Formatter("%(asctime)s ERROR %(message)s"))
+            handler.handle(logging.makeLogRecord({"msg": f"error in {doing}: {error}"}))
+            handler.close()
+        if isinstance(error, Error):
+            raise DLRError(str(error)) from error
+        raise error

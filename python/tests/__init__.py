@@ -1,0 +1,1 @@
+"""Tests of the installed package, which `.ci/run drop-in` builds and runs."""
