@@ -53,7 +53,7 @@ impl Signature {
             Selector::Name(name) if self.weights.iter().any(|weight| weight == name) => {
                 error!(
                     NotFound,
-                    "{name:?} is a weight; to make it an input, list it in the metadata's Model.Inputs"
+                    "{name:?} is a weight; call set_weight, or list it in the metadata's Model.Inputs"
                 )
             }
             _ => error,
