@@ -51,6 +51,9 @@ def _parser() -> argparse.ArgumentParser:
     build.add_argument("names", nargs="+", metavar="NAME")
     zoo = commands.add_parser("zoo", help="make, compile and check the models of the zoo")
     zoo.add_argument("names", nargs="*", metavar="NAME", help=f"default: {', '.join(ZOO)}")
+    zoo.add_argument(
+        "--variants", action="store_true", help="compile them without guards, and for each size"
+    )
     commands.add_parser("list", help="list the names that `build` takes")
     commands.add_parser("recipes", help="list the recipes that `compile` takes")
     for name, forwarded in _FORWARDED.items():
@@ -69,7 +72,7 @@ def _main() -> None:
         for folder in build_all(arguments.names):
             print(folder, flush=True)
     elif arguments.command == "zoo":
-        for folder in build_zoo(arguments.names or list(ZOO)):
+        for folder in build_zoo(arguments.names or list(ZOO), arguments.variants):
             print(folder, flush=True)
     elif arguments.command == "recipes":
         for recipe in all_recipes():

@@ -14,6 +14,7 @@ from models import cache, environment, torch_environment
 from models.catalogue import CATALOGUE, ENTRIES, ZOO
 from models.errors import ToolError
 from models.paths import BUILT_MODELS, COMPILER_SOURCES, ROOT
+from models.relax import releases
 from models.source_digest import source_digest
 
 _MOST_PARALLEL_BUILDS = 4  # each takes one core and up to 2 GB
@@ -24,9 +25,10 @@ def build_all(names: Sequence[str]) -> Iterator[Path]:
     return _in_parallel(names)
 
 
-def build_zoo(names: Sequence[str]) -> Iterator[Path]:
+def build_zoo(names: Sequence[str], variants: bool = False) -> Iterator[Path]:
     _require_among(names, ZOO)
-    return _in_parallel([f"zoo/{name}" for name in names])
+    prefix = "zoo/variants_" if variants else "zoo/"
+    return _in_parallel([prefix + name for name in names])
 
 
 def _require_among(names: Sequence[str], known: Collection[str]) -> None:
@@ -60,9 +62,7 @@ def _build(name: str) -> Path:
 
 
 def _run_builder(name: str, folder: Path) -> None:
-    groups = ENTRIES[name].requirements
-    needs_torch = torch_environment.GROUP in groups
-    python = torch_environment.interpreter() if needs_torch else environment.interpreter(groups)
+    python = _interpreter(ENTRIES[name].requirements)
     for need in ENTRIES[name].needs:
         _build(need)
     with step(f"building {name}"):
@@ -72,3 +72,11 @@ def _run_builder(name: str, folder: Path) -> None:
         )
         if builder.returncode != 0:
             raise ToolError(f"could not build {name}; the reason is above")
+
+
+def _interpreter(groups: Sequence[str]) -> Path:
+    if torch_environment.GROUP in groups:
+        return torch_environment.interpreter()
+    if releases.group(releases.NEWEST) in groups:
+        return releases.interpreter(releases.NEWEST)
+    return environment.interpreter(groups)

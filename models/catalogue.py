@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from dlr_compile._recipes.this_machine import default_recipe
+from models.relax import releases
 
 _FOR_THIS_MACHINE = {"recipe": default_recipe().name}
+_NEWEST_TVM = (releases.group(releases.NEWEST),)
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,11 @@ def _by_tvm(summary: str, network: str, **options: str) -> Entry:
     return Entry(summary, "default_schedules", (f"onnx_{network}",), options, ("tvm",))
 
 
+def _as_relax(what: str, network: str) -> Entry:
+    summary = f"{what}: Relax, from TVM {releases.NEWEST}"
+    return Entry(summary, "relax_export", (f"onnx_{network}",), requirements=_NEWEST_TVM)
+
+
 def _by_treelite(summary: str, result: str) -> Entry:
     return Entry(summary, "forest", options={"result": result}, requirements=("extra",))
 
@@ -35,6 +42,11 @@ CATALOGUE = {
     "libdlr": Entry("Amazon's libdlr.so 1.6.0", "libdlr"),
     "libtvm": Entry(
         "libtvm_runtime.so 0.19.0, with TVM's and DLPack's headers", "libtvm", requirements=("tvm",)
+    ),
+    "libtvm_relax": Entry(
+        f"libtvm_runtime.so {releases.NEWEST}, with libtvm_ffi.so",
+        "libtvm_relax",
+        requirements=_NEWEST_TVM,
     ),
     "photos": Entry("astronaut.png, chelsea.png and coffee.png", "photos"),
     "treelite": _by_treelite("a small decision forest from Treelite 0.93, for libdlr", "sum"),
@@ -59,9 +71,11 @@ CATALOGUE = {
         "resnet18",
         executor="graph",
     ),
+    "resnet18_relax": _as_relax("the classifier", "resnet18"),
     "minilm": _by_us("the encoder: VM, generated kernels", "minilm"),
     "minilm_default": _by_tvm("the encoder: VM, TVM's default schedules", "minilm"),
     "minilm_g1": Entry("minilm_default in the layout that libdlr reads", "g1", ("minilm_default",)),
+    "minilm_relax": _as_relax("the encoder", "minilm"),
 }
 
 
@@ -94,6 +108,12 @@ ENTRIES = {
     **{f"zoo/onnx_{name}": source for name, source in ZOO.items()},
     **{
         f"zoo/{name}": Entry(source.summary, "every_case", (f"zoo/onnx_{name}",), _FOR_THIS_MACHINE)
+        for name, source in ZOO.items()
+    },
+    **{
+        f"zoo/variants_{name}": Entry(
+            source.summary, "variants", (f"zoo/onnx_{name}",), _FOR_THIS_MACHINE
+        )
         for name, source in ZOO.items()
     },
 }

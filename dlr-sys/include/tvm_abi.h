@@ -1,4 +1,4 @@
-/* How TVM 0.7 to 0.19 calls a kernel, and the functions that a kernel calls back. */
+/* How TVM 0.7 to 0.27 calls a kernel, and the functions that a kernel calls back. */
 #ifndef DLR_SYS_TVM_ABI_H
 #define DLR_SYS_TVM_ABI_H
 
@@ -64,5 +64,38 @@ typedef int (*TVMBackendRegisterSystemLibSymbolFn)(const char *name, void *addre
 typedef int (*TVMFuncCallFn)(TVMFunctionHandle function, TVMValue *values, int *codes, int count,
                              TVMValue *result, int *result_code);
 typedef void (*TVMAPISetLastErrorFn)(const char *message);
+
+/* From TVM 0.21, a value and its type travel together, and the types have other numbers. */
+
+#define kTVMFFINone 0
+#define kTVMFFIInt 1
+#define kTVMFFIBool 2
+#define kTVMFFIFloat 3
+#define kTVMFFIDLTensorPtr 7
+#define kTVMFFIRawStr 8
+
+/** One argument or result. A bool fills all of `v_int64`. */
+typedef struct {
+  int32_t type_index;
+  uint32_t zero_padding;
+  TVMValue value;
+} TVMFFIAny;
+
+/** A kernel. `handle` is null, and `result` must begin as all zeros. */
+typedef int (*TVMFFISafeCallType)(void *handle, const TVMFFIAny *args, int32_t count,
+                                  TVMFFIAny *result);
+
+/** Finds the value for a handle that is still null. */
+typedef int (*TVMFFIHandleInitializer)(void **found);
+
+typedef int (*TVMFFIEnvModLookupFromImportsFn)(void *module, const char *name,
+                                               TVMFunctionHandle *found);
+typedef int (*TVMFFIEnvModRegisterSystemLibSymbolFn)(const char *name, void *address);
+typedef int (*TVMFFIHandleInitOnceFn)(void **handle, TVMFFIHandleInitializer initializer);
+typedef int (*TVMFFIFunctionCallFn)(TVMFunctionHandle function, TVMFFIAny *args, int32_t count,
+                                    TVMFFIAny *result);
+typedef void (*TVMFFIErrorSetRaisedFromCStrFn)(const char *kind, const char *message);
+typedef void (*TVMFFIErrorSetRaisedFromCStrPartsFn)(const char *kind, const char **parts,
+                                                    int32_t count);
 
 #endif

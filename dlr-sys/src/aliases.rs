@@ -6,12 +6,14 @@
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io;
 use std::path::{Path, PathBuf};
 
-use object::elf;
 use object::read::elf::FileHeader;
+use object::{NativeEndian, elf};
 
-use crate::imports::Header;
+use crate::imports::{Header, invalid, offset_in};
+use crate::os::MemoryFile;
 
 /// From file names to others of the same length, which fit in place in a string table.
 pub(crate) struct Aliases<'a>(HashMap<&'a [u8], String>);
@@ -40,19 +42,17 @@ impl<'a> Aliases<'a> {
         alias.map_or_else(|| path.into(), |alias| path.with_file_name(alias))
     }
 
-    /// `image` with aliases for its own name and for those that it needs.
-    pub fn apply(&self, image: &[u8]) -> object::Result<Vec<u8>> {
-        let header = Header::parse(image)?;
-        let endian = header.endian()?;
-        let table = header.sections(endian, image)?.dynamic_table(endian, image)?;
-        let mut renamed = image.to_vec();
+    /// Gives `copy`, a copy of `image`, aliases for its own name and for those that it needs.
+    pub fn apply(&self, image: &[u8], copy: &MemoryFile) -> io::Result<()> {
+        let header = Header::parse(image).map_err(invalid)?;
+        let sections = header.sections(NativeEndian, image).map_err(invalid)?;
+        let table = sections.dynamic_table(NativeEndian, image).map_err(invalid)?;
         for entry in table.iter().filter(|entry| [elf::DT_NEEDED, elf::DT_SONAME].contains(&entry.tag)) {
-            let name = table.string(entry)?;
+            let name = table.string(entry).map_err(invalid)?;
             if let Some(alias) = self.0.get(name) {
-                renamed[name.as_ptr().addr() - image.as_ptr().addr()..][..name.len()]
-                    .copy_from_slice(alias.as_bytes());
+                copy.write_at(alias.as_bytes(), offset_in(image, name))?;
             }
         }
-        Ok(renamed)
+        Ok(())
     }
 }

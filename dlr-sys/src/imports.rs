@@ -1,11 +1,12 @@
 //! Binding a library's imports without making anything visible to the rest of the process.
 #![forbid(unsafe_code)]
 
-use std::borrow::Cow;
 use std::io;
 
 use object::read::elf::{FileHeader, Sym};
 use object::{NativeEndian, bytes_of, elf};
+
+use crate::os::MemoryFile;
 
 #[cfg(target_pointer_width = "64")]
 pub(crate) type Header = elf::FileHeader64<NativeEndian>;
@@ -15,7 +16,7 @@ pub(crate) type Header = elf::FileHeader32<NativeEndian>;
 /// Older loaders add the library's base address to absolute symbols.
 const FIRST_GLIBC: (u32, u32) = (2, 28);
 
-/// Rewrites `image`, a shared library for this machine, so that each unversioned import for which
+/// Rewrites `copy`, a copy of the shared library `image`, so that each unversioned import for which
 /// `resolve` has an address becomes a private symbol at that address.
 ///
 /// The dynamic loader then binds it before any constructor runs, and looks at no other library.
@@ -26,22 +27,36 @@ const FIRST_GLIBC: (u32, u32) = (2, 28);
 pub(crate) fn bind_imports(
     image: &[u8],
     resolve: impl Fn(&str) -> Option<usize>,
-) -> io::Result<Cow<'_, [u8]>> {
-    let bound = rewrite(image, resolve).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
-    if matches!(bound, Cow::Owned(_)) && crate::os::glibc_version() < Some(FIRST_GLIBC) {
+    copy: &MemoryFile,
+) -> io::Result<()> {
+    let bound = bound_symbols(image, resolve).map_err(invalid)?;
+    if !bound.is_empty() && crate::os::glibc_version() < Some(FIRST_GLIBC) {
         let reason = "it imports functions from the TVM runtime, and binding those needs glibc 2.28 or later";
         return Err(io::Error::new(io::ErrorKind::Unsupported, reason));
     }
-    Ok(bound)
+    bound.iter().try_for_each(|(offset, symbol)| copy.write_at(bytes_of(symbol), *offset))
 }
 
-fn rewrite(image: &[u8], resolve: impl Fn(&str) -> Option<usize>) -> object::Result<Cow<'_, [u8]>> {
+pub(crate) fn invalid(error: object::Error) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, error)
+}
+
+/// Where `part`, a slice of `image`, begins.
+pub(crate) fn offset_in(image: &[u8], part: &[u8]) -> u64 {
+    (part.as_ptr().addr() - image.as_ptr().addr()) as u64
+}
+
+/// Each with its place in the file.
+fn bound_symbols(
+    image: &[u8],
+    resolve: impl Fn(&str) -> Option<usize>,
+) -> object::Result<Vec<(u64, <Header as FileHeader>::Sym)>> {
     let header = Header::parse(image)?;
     let endian = header.endian()?;
     let sections = header.sections(endian, image)?;
     let symbols = sections.symbols(endian, image, elf::SHT_DYNSYM)?;
     let versions = sections.versions(endian, image)?.unwrap_or_default();
-    let mut bound = Cow::Borrowed(image);
+    let mut bound = Vec::new();
     for (index, symbol) in symbols.enumerate().filter(|(_, symbol)| symbol.is_undefined(endian)) {
         // A version names the library that has the symbol, in the calling convention of its time.
         if versions.version(versions.version_index(endian, index).index())?.is_some() {
@@ -54,8 +69,7 @@ fn rewrite(image: &[u8], resolve: impl Fn(&str) -> Option<usize>) -> object::Res
         defined.st_other = defined.st_other.with_visibility(elf::STV_HIDDEN);
         defined.st_shndx.set(endian, elf::SHN_ABS);
         defined.st_value.set(endian, address as _);
-        let offset = bytes_of(symbol).as_ptr().addr() - image.as_ptr().addr();
-        bound.to_mut()[offset..][..size_of_val(symbol)].copy_from_slice(bytes_of(&defined));
+        bound.push((offset_in(image, bytes_of(symbol)), defined));
     }
     Ok(bound)
 }

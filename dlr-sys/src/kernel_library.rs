@@ -1,6 +1,7 @@
 //! Opening and linking a model's `compiled.so`.
 
 use std::ffi::{c_int, c_void};
+use std::ops::Range;
 use std::path::{Component, Path};
 use std::{fs, io};
 
@@ -20,6 +21,14 @@ pub type Kernel = unsafe extern "C" fn(
     result: *mut TVMValue,
     result_code: *mut c_int,
     resource: *mut c_void,
+) -> c_int;
+
+/// A function compiled by TVM 0.21 or later: [`TVMFFISafeCallType`] that is not null.
+pub type FfiKernel = unsafe extern "C" fn(
+    handle: *mut c_void,
+    args: *const TVMFFIAny,
+    count: i32,
+    result: *mut TVMFFIAny,
 ) -> c_int;
 
 macro_rules! callbacks {
@@ -53,6 +62,12 @@ callbacks! {
     register_system_lib_symbol: TVMBackendRegisterSystemLibSymbolFn = "TVMBackendRegisterSystemLibSymbol",
     func_call: TVMFuncCallFn = "TVMFuncCall",
     set_last_error: TVMAPISetLastErrorFn = "TVMAPISetLastError",
+    ffi_lookup: TVMFFIEnvModLookupFromImportsFn = "TVMFFIEnvModLookupFromImports",
+    ffi_register_system_lib_symbol: TVMFFIEnvModRegisterSystemLibSymbolFn = "TVMFFIEnvModRegisterSystemLibSymbol",
+    ffi_handle_init_once: TVMFFIHandleInitOnceFn = "TVMFFIHandleInitOnce",
+    ffi_function_call: TVMFFIFunctionCallFn = "TVMFFIFunctionCall",
+    ffi_raise: TVMFFIErrorSetRaisedFromCStrFn = "TVMFFIErrorSetRaisedFromCStr",
+    ffi_raise_from_parts: TVMFFIErrorSetRaisedFromCStrPartsFn = "TVMFFIErrorSetRaisedFromCStrParts",
 }
 
 /// A private copy of a kernel library, linked to one runtime's callbacks.
@@ -84,12 +99,30 @@ impl KernelLibrary {
         helpers: impl Fn(&str) -> Option<usize>,
     ) -> io::Result<Self> {
         // SAFETY: passed on to the caller.
-        unsafe { Self::open_with_file(image, dependencies, callbacks, helpers) }.map(|(library, _)| library)
+        unsafe { Self::open_without(image, 0..0, dependencies, callbacks, helpers) }
     }
 
-    /// As [`open`](Self::open), and also gives the private copy that was loaded.
+    /// As [`open`](Self::open), but the copy has zeros that take no memory in place of `image[unused]`.
+    ///
+    /// # Safety
+    /// As for [`open`](Self::open), and neither the loader nor a kernel may need those bytes.
+    #[doc(hidden)]
+    pub unsafe fn open_without(
+        image: &[u8],
+        unused: Range<usize>,
+        dependencies: &[(&Path, &[u8])],
+        callbacks: &Callbacks,
+        helpers: impl Fn(&str) -> Option<usize>,
+    ) -> io::Result<Self> {
+        // SAFETY: passed on to the caller.
+        unsafe { Self::open_with_file(image, unused, dependencies, callbacks, helpers) }
+            .map(|(library, _)| library)
+    }
+
+    /// As [`open_without`](Self::open_without), and also gives the private copy that was loaded.
     pub(crate) unsafe fn open_with_file(
         image: &[u8],
+        unused: Range<usize>,
         dependencies: &[(&Path, &[u8])],
         callbacks: &Callbacks,
         helpers: impl Fn(&str) -> Option<usize>,
@@ -99,12 +132,12 @@ impl KernelLibrary {
             let callback = callbacks.addresses().find(|&(name, _)| name == import);
             callback.map(|(_, address)| address).or_else(|| helpers(import))
         };
-        let mut image = bind_imports(image, resolve)?;
+        let file = loadable_copy(image, unused)?;
+        bind_imports(image, resolve, &file)?;
         let aliases = Aliases::new(dependencies);
         if !dependencies.is_empty() {
-            image = aliases.apply(&image).map_err(io::Error::other)?.into();
+            aliases.apply(image, &file)?;
         }
-        let file = loadable_copy(&image)?;
         // SAFETY: the caller vouches for the libraries.
         let loaded = unsafe {
             if dependencies.is_empty() {
@@ -155,7 +188,8 @@ impl KernelLibrary {
                 let reason = format!("the dependency {path:?} is outside the library's folder");
                 return Err(io::Error::new(io::ErrorKind::InvalidInput, reason));
             }
-            let copy = loadable_copy(&aliases.apply(image).map_err(io::Error::other)?)?;
+            let copy = loadable_copy(image, 0..0)?;
+            aliases.apply(image, &copy)?;
             let link = folder.path().join(aliases.path(path));
             fs::create_dir_all(link.parent().unwrap_or(folder.path()))?;
             symlink(copy.unique_path()?, &link)?;
@@ -174,5 +208,11 @@ impl KernelLibrary {
     pub fn kernel(&self, name: &str) -> Option<Kernel> {
         // SAFETY: the address is only copied here; a call through it is `unsafe`.
         unsafe { self.library.get::<TVMBackendPackedCFunc>(name) }.ok().and_then(|symbol| *symbol)
+    }
+
+    /// As [`kernel`](Self::kernel), in a library from TVM 0.21 or later.
+    pub fn ffi_kernel(&self, name: &str) -> Option<FfiKernel> {
+        // SAFETY: the address is only copied here; a call through it is `unsafe`.
+        unsafe { self.library.get::<TVMFFISafeCallType>(name) }.ok().and_then(|symbol| *symbol)
     }
 }

@@ -38,7 +38,7 @@ pub mod os;
 mod private_copy;
 mod staging;
 
-pub use kernel_library::{Callbacks, Kernel, KernelLibrary};
+pub use kernel_library::{Callbacks, FfiKernel, Kernel, KernelLibrary};
 pub use libloading;
 pub use private_copy::open_isolated;
 #[doc(hidden)]

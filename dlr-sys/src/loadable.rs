@@ -2,23 +2,23 @@
 #![forbid(unsafe_code)]
 
 use std::io;
+use std::ops::Range;
 
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{NativeEndian, bytes_of, bytes_of_slice, elf};
 
-use crate::imports::Header;
+use crate::imports::{Header, invalid};
 use crate::os::MemoryFile;
 
 /// A segment's mapping runs on to the end of its page, and no page is larger.
 const LARGEST_PAGE: usize = 64 << 10;
 
-/// A copy of `image` that does not ask for an executable stack.
+/// A copy of `image` that does not ask for an executable stack, and has a hole for `image[unused]`.
 ///
 /// Assembly without a `.note.GNU-stack` section asks for one by accident, and so does a library that
 /// has no header for the stack. glibc then makes every stack of the process executable or, from 2.41,
 /// refuses the library.
-pub(crate) fn loadable_copy(image: &[u8]) -> io::Result<MemoryFile> {
-    let invalid = |error| io::Error::new(io::ErrorKind::InvalidData, error);
+pub(crate) fn loadable_copy(image: &[u8], unused: Range<usize>) -> io::Result<MemoryFile> {
     let mut header = *Header::parse(image).map_err(invalid)?;
     let mut segments = header.program_headers(NativeEndian, image).map_err(invalid)?.to_vec();
     let mut table = header.e_phoff(NativeEndian) as usize;
@@ -38,7 +38,10 @@ pub(crate) fn loadable_copy(image: &[u8]) -> io::Result<MemoryFile> {
         segment.p_memsz.set(NativeEndian, 0);
     }
     let copy = MemoryFile::new(c"dlr-kernels")?;
-    copy.write_at(image, 0)?;
+    // The last byte gives the file its length.
+    let rest = unused.end.min(image.len() - 1);
+    copy.write_at(&image[..unused.start], 0)?;
+    copy.write_at(&image[rest..], rest as u64)?;
     copy.write_at(bytes_of(&header), 0)?;
     copy.write_at(bytes_of_slice(&segments), table as u64)?;
     Ok(copy)

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use object::read::elf::FileHeader;
 use object::{bytes_of, elf};
 
-use crate::imports::Header;
+use crate::imports::{Header, invalid, offset_in};
 use crate::loadable::loadable_copy;
 use crate::os;
 
@@ -42,12 +42,12 @@ pub unsafe fn open_private_copy(
     image: &[u8],
     dependencies: &[PathBuf],
 ) -> io::Result<(libloading::Library, File)> {
-    let image = unshare_statics(image).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
+    let image = unshare_statics(image).map_err(invalid)?;
     for path in dependencies.iter().filter(|path| !path.file_name().is_some_and(os::is_loaded)) {
         // SAFETY: the caller vouches for the library.
         std::mem::forget(unsafe { os::open_library(path) }?);
     }
-    let file = loadable_copy(&image)?;
+    let file = loadable_copy(&image, 0..0)?;
     // SAFETY: the caller vouches for the library.
     Ok((unsafe { os::open_library(&file.unique_path()?) }?, file.into_file()))
 }
@@ -62,7 +62,7 @@ fn unshare_statics(image: &[u8]) -> object::Result<Vec<u8>> {
         if NAMESPACES.iter().any(|namespace| name.contains(namespace)) {
             let mut weak = *symbol;
             weak.set_st_info(elf::STB_WEAK, symbol.st_type());
-            let offset = bytes_of(symbol).as_ptr().addr() - image.as_ptr().addr();
+            let offset = offset_in(image, bytes_of(symbol)) as usize;
             copy[offset..][..size_of_val(symbol)].copy_from_slice(bytes_of(&weak));
         }
     }

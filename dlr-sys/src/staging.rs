@@ -71,8 +71,9 @@ impl Staging {
         imports: impl Fn(&str) -> Option<usize>,
     ) -> io::Result<KernelLibrary> {
         // SAFETY: passed on to the caller.
-        let (library, file) =
-            unsafe { KernelLibrary::open_with_file(image, dependencies, &Callbacks::default(), imports) }?;
+        let (library, file) = unsafe {
+            KernelLibrary::open_with_file(image, 0..0, dependencies, &Callbacks::default(), imports)
+        }?;
         self.link(name, file)?;
         Ok(library)
     }

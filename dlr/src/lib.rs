@@ -1,4 +1,4 @@
-//! Runs models compiled by Apache TVM (0.7 to 0.19) or SageMaker Neo.
+//! Runs models compiled by Apache TVM (Relay and Relax, 0.7 to 0.27) or SageMaker Neo.
 //!
 //! ```
 //! # std::env::set_current_dir(dlr_testkit::fixtures())?;
@@ -51,6 +51,7 @@
 //! | `half` | yes | `f16` and `bf16` elements, and the float16 helpers that some libraries import |
 //! | `ndarray` | yes | Conversions to and from `ndarray` 0.17; the same as `ndarray-0_17` |
 //! | `libdlr`, `libtvm` | yes | The two vendor runtimes, opened at run time |
+//! | `relax` | yes | Running Relax models, which are all that TVM 0.20 and later compile |
 //! | `cblas` | no | The matrix products that kernels compiled with `-libs=cblas` call |
 #![deny(unsafe_code)]
 // Worker processes exist only on Linux, and nothing else calls what the layers offer them.

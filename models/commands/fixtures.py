@@ -6,11 +6,14 @@ import sys
 from dlr_compile._formats import executable
 from dlr_compile._formats.bytecode import Opcode
 from dlr_compile._progress import say
+from models import environment
 from models.errors import ToolError, exit_status
 from models.fixture_generator.definitions import all_fixtures
 from models.fixture_generator.generate import generate
 from models.fixture_generator.readme import readme
 from models.paths import FIXTURES
+from models.relax import releases
+from models.relax.fixtures import RELAX_FIXTURES
 
 
 def _main() -> None:
@@ -18,11 +21,16 @@ def _main() -> None:
     parser.add_argument("names", nargs="*", metavar="NAME", help="default: every fixture")
     names = parser.parse_args().names
     fixtures = {fixture.name: fixture for fixture in all_fixtures()}
-    if unknown := [name for name in names if name not in fixtures]:
-        raise ToolError(f"no fixture is named {unknown[0]!r}; there are: {', '.join(fixtures)}")
-    for name in names or fixtures:
+    known = [*fixtures, *RELAX_FIXTURES]
+    if unknown := [name for name in names if name not in known]:
+        raise ToolError(f"no fixture is named {unknown[0]!r}; there are: {', '.join(known)}")
+    for name in names or known:
         say(f"generating {name}")
-        generate(fixtures[name], FIXTURES / name)
+        if name in fixtures:
+            generate(fixtures[name], FIXTURES / name)
+        else:
+            python = releases.interpreter(RELAX_FIXTURES[name].release)
+            environment.run([python, "-m", "models.relax.generate", name], f"could not make {name}")
     (FIXTURES / "README.md").write_text(readme(list(fixtures.values())))
     _require_every_opcode()
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dlr_compile._formats.metadata import TensorSpec
 from models.fixture_generator.fixture import Fixture
 from models.fixture_generator.generate import fixture_signature
+from models.relax.fixtures import RELAX_FIXTURES
 
 _MOST_OUTPUTS_LISTED = 13
 _INTRODUCTION = """\
@@ -26,10 +27,20 @@ Together they use all 21 opcodes of the Relay VM. Expected outputs come from TVM
 | Fixture | What it does | Inputs | Outputs |
 |---|---|---|---|
 """
+_RELAX = """
+## Relax
+
+These come from `models/relax/programs`, and are single libraries. Expected outputs come from the VM of the
+release that compiled each.
+
+| Fixture | TVM | What it does |
+|---|---|---|
+"""
 
 
 def readme(fixtures: Sequence[Fixture]) -> str:
-    return _INTRODUCTION + "".join(map(_row, fixtures))
+    relax = (f"| `{name}` | {it.release} | {it.purpose} |\n" for name, it in RELAX_FIXTURES.items())
+    return _INTRODUCTION + "".join(map(_row, fixtures)) + _RELAX + "".join(relax)
 
 
 def _row(fixture: Fixture) -> str:

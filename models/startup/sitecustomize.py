@@ -1,6 +1,7 @@
 """Lets a script under `python3 -m models python` import TVM as it likes, and whenever it likes."""
 
 import sys
+from pathlib import Path
 
 
 class _PrepareForTvm:
@@ -13,4 +14,6 @@ class _PrepareForTvm:
             prepare_for_tvm()
 
 
-sys.meta_path.insert(0, _PrepareForTvm())
+# The environments beside it have releases that need no preparation.
+if Path(sys.prefix).name == "python":
+    sys.meta_path.insert(0, _PrepareForTvm())

@@ -12,6 +12,7 @@ from models.fixture_generator.definitions import all_fixtures
 from models.fixture_generator.export import export
 from models.fixture_generator.readme import readme
 from models.paths import FIXTURES
+from models.relax.fixtures import RELAX_FIXTURES
 from models.runners.tvm_runtime import load_on_tvm
 from models.stock_tvm.api import tvm
 
@@ -24,7 +25,10 @@ def _load(name: str, scratch: Path) -> Callable[..., list[Array]]:
 
 
 def test_the_committed_fixtures_are_the_defined_ones() -> None:
-    assert {path.name for path in FIXTURES.iterdir() if path.is_dir()} == set(_DEFINED)
+    assert {path.name for path in FIXTURES.iterdir() if path.is_dir()} == {
+        *_DEFINED,
+        *RELAX_FIXTURES,
+    }
     assert (FIXTURES / "README.md").read_text() == readme(list(_DEFINED.values()))
 
 

@@ -19,6 +19,7 @@ mod packing;
 mod pipeline;
 mod programs;
 mod refusals;
+mod relax;
 mod rules;
 mod shell;
 mod sorting;

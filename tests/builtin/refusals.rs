@@ -106,19 +106,10 @@ fn accelerators() {
 }
 
 #[test]
-fn treelite_and_relax() {
-    for (folder, kind, words) in [
-        (
-            never_loaded("size_t get_num_feature(void) { return 3; }"),
-            ModelKind::Treelite,
-            ["Treelite", "libdlr"],
-        ),
-        (embedding("relax.Executable"), ModelKind::Relax, ["Relax", "0.20"]),
-        (never_loaded("const char __tvm_ffi_library_bin[8];"), ModelKind::Relax, ["Relax", "0.19"]),
-    ] {
-        fs::remove_file(folder.path().join("code.ro")).unwrap();
-        assert_eq!(expect_refusal(&folder, Unsupported, &words).kind(), kind);
-    }
+fn treelite() {
+    let folder = never_loaded("size_t get_num_feature(void) { return 3; }");
+    fs::remove_file(folder.path().join("code.ro")).unwrap();
+    assert_eq!(expect_refusal(&folder, Unsupported, &["Treelite", "libdlr"]).kind(), ModelKind::Treelite);
 }
 
 #[test]

@@ -26,11 +26,13 @@ fn expect_both_stops(model: &mut Model) {
 
 #[test]
 fn a_long_run_stops_and_the_model_works_afterwards() {
-    let mut model = Model::load(fixture("while_loop")).unwrap();
-    model.set_input("steps", &[], &[i32::MAX]).unwrap();
-    model.set_input("x", &[16], &[0.0_f32; 16]).unwrap();
-    expect_both_stops(&mut model);
-    check_cases(&mut model, fixture("while_loop"));
+    for name in ["while_loop", "relax_while_loop"] {
+        let mut model = Model::load(fixture(name)).unwrap();
+        model.set_input("steps", &[], &[i32::MAX]).unwrap();
+        model.set_input("x", &[16], &[0.0_f32; 16]).unwrap();
+        expect_both_stops(&mut model);
+        check_cases(&mut model, fixture(name));
+    }
 }
 
 #[test]

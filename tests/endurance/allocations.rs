@@ -72,7 +72,7 @@ fn the_small_models_allocate_nothing() {
 
 #[test]
 fn the_real_models_allocate_nothing() {
-    let folders = ["ssd_mobilenet", "ssd_mobilenet_default", "resnet18_graph"].map(built);
+    let folders = ["ssd_mobilenet", "ssd_mobilenet_default", "resnet18_graph", "minilm_relax"].map(built);
     under_cap(|| {
         for folder in &folders {
             assert_eq!(calls(folder, Allocator::Pooled), 0, "{}", folder.display());

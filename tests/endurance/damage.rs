@@ -4,7 +4,7 @@ use std::fs;
 use std::time::Duration;
 
 use dlr::{Artifact, ArtifactBuilder, Model, RunOptions};
-use dlr_testkit::{cases, check_cases, fixture, process_status};
+use dlr_testkit::{Case, cases, check_cases, fixture, process_status};
 
 use crate::cap::under_cap;
 
@@ -31,14 +31,38 @@ type Setter = for<'a> fn(ArtifactBuilder<'a>, &'a [u8]) -> ArtifactBuilder<'a>;
 fn survivors(name: &str, file: &str, count: usize, intact: &ArtifactBuilder<'static>, set: Setter) -> usize {
     let original = fs::read(fixture(name).join(file)).unwrap();
     let case = cases(fixture(name)).pop().unwrap();
-    let outcomes = damaged(&original, count).map(|bytes| {
-        let artifact = set(intact.clone().library(fixture(name).join("compiled.so")), &bytes).open()?;
-        let mut model = Model::builder().memory_limit(16 << 20).load(&artifact)?;
-        case.inputs.iter().enumerate().try_for_each(|(index, input)| model.set_input_tensor(index, input))?;
-        // A changed constant can make a loop endless.
-        model.run_with(&RunOptions::new().timeout(Duration::from_millis(200))).map(drop)
-    });
+    let outcomes = damaged(&original, count)
+        .map(|bytes| run(set(intact.clone().library(fixture(name).join("compiled.so")), &bytes), &case));
     outcomes.filter(Result::is_ok).count()
+}
+
+fn run(parts: ArtifactBuilder, case: &Case) -> dlr::Result<()> {
+    let mut model = Model::builder().memory_limit(16 << 20).load(&parts.open()?)?;
+    model.set_inputs(case.inputs.iter().enumerate())?;
+    // A changed constant can make a loop endless.
+    model.run_with(&RunOptions::new().timeout(Duration::from_millis(200))).map(drop)
+}
+
+#[test]
+fn damaged_relax_executables_give_a_result_or_an_error() {
+    const KEY: &[u8] = b"relax.VMExecutable";
+    under_cap(|| {
+        for name in ["relax_dense_softmax", "relax_control", "relax_search"] {
+            let mut library = fs::read(fixture(name).join("compiled.so")).unwrap();
+            let start = library.windows(KEY.len()).position(|window| window == KEY).unwrap() + KEY.len() + 8;
+            let len = u64::from_le_bytes(library[start - 8..start].try_into().unwrap()) as usize;
+            let original = library[start..][..len].to_vec();
+            let case = cases(fixture(name)).pop().unwrap();
+            let outcomes = damaged(&original, 800).map(|mut bytes| {
+                bytes.resize(len, 0);
+                library[start..][..len].copy_from_slice(&bytes);
+                run(Artifact::builder().library_bytes(&library), &case)
+            });
+            let ran = outcomes.filter(Result::is_ok).count();
+            assert!((1..400).contains(&ran), "{ran} of {name} ran");
+        }
+        assert!(process_status("VmHWM") < 48 << 10);
+    });
 }
 
 #[test]

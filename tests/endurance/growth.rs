@@ -30,11 +30,13 @@ fn expect_flat(rounds: usize, mut round: impl FnMut()) {
 #[test]
 fn failed_runs_keep_nothing() {
     under_cap(|| {
-        for allocator in [Allocator::Pooled, Allocator::Naive] {
-            let mut model = load("worker_failure", allocator);
-            model.input_mut::<f32>("x", &[16, 8]).unwrap()[127] = -1.0;
-            expect_flat(10_000, || drop(expect_error(model.run(), ErrorKind::Execution, &["negative"])));
-            check_cases(&mut model, fixture("worker_failure"));
+        for (name, shape) in [("worker_failure", [16, 8]), ("relax_parallel", [64, 64])] {
+            for allocator in [Allocator::Pooled, Allocator::Naive] {
+                let mut model = load(name, allocator);
+                *model.input_mut::<f32>("x", &shape).unwrap().last_mut().unwrap() = -1.0;
+                expect_flat(10_000, || drop(expect_error(model.run(), ErrorKind::Execution, &["negative"])));
+                check_cases(&mut model, fixture(name));
+            }
         }
     });
 }
@@ -42,14 +44,16 @@ fn failed_runs_keep_nothing() {
 #[test]
 fn a_hundred_thousand_runs() {
     under_cap(|| {
-        let mut model = load("dense_softmax", Allocator::Pooled);
-        let cases = cases(fixture("dense_softmax"));
-        let mut cases = cases.iter().cycle();
-        expect_flat(100_000, || {
-            let case = cases.next().unwrap();
-            case.set_inputs(&mut model);
-            case.check(model.run().unwrap());
-        });
+        for name in ["dense_softmax", "relax_search"] {
+            let mut model = load(name, Allocator::Pooled);
+            let cases = cases(fixture(name));
+            let mut cases = cases.iter().cycle();
+            expect_flat(100_000, || {
+                let case = cases.next().unwrap();
+                case.set_inputs(&mut model);
+                case.check(model.run().unwrap());
+            });
+        }
     });
 }
 
@@ -57,7 +61,7 @@ fn a_hundred_thousand_runs() {
 fn a_thousand_loads_and_drops() {
     under_cap(|| {
         expect_flat(1000, || {
-            for name in ["conv", "c_target"] {
+            for name in ["conv", "c_target", "relax_tour"] {
                 check_cases(&mut load(name, Allocator::Pooled).fork().unwrap(), fixture(name));
             }
         });
@@ -85,12 +89,14 @@ fn the_pool_is_bounded_by_the_largest_batch_and_goes_with_the_model() {
 #[test]
 fn a_million_steps_of_a_loop_fit_in_32_mb() {
     under_cap(|| {
-        for mut model in
-            [load("while_loop", Allocator::Naive), Model::load(with_layout("while_loop", "g1")).unwrap()]
-        {
+        for mut model in [
+            load("while_loop", Allocator::Naive),
+            load("relax_while_loop", Allocator::Naive),
+            Model::load(with_layout("while_loop", "g1")).unwrap(),
+        ] {
             model.set_input("steps", &[], &[1_000_000_i32]).unwrap();
             model.set_input("x", &[16], &[0.5_f32; 16]).unwrap();
-            assert_eq!(model.run().unwrap().slice::<f32>("y").unwrap(), [1_000_000.5; 16]);
+            assert_eq!(model.run().unwrap().slice::<f32>(0).unwrap(), [1_000_000.5; 16]);
             assert!(model.memory().unwrap().peak_bytes() < 64 << 10);
         }
         assert!(process_status("VmHWM") < 32_000_000 / 1024);

@@ -25,6 +25,7 @@ test_on!([builtin, libdlr]: runs_layout_g1_with_merged_storages);
 /// The fixtures that a C++ runtime cannot run, each with a word from its refusal.
 fn refusal(subject: Subject, name: &str) -> Option<&'static str> {
     match (subject, name) {
+        (Subject::Libdlr | Subject::Libtvm, _) if name.starts_with("relax_") => Some("Relax"),
         (Subject::Libdlr | Subject::Libtvm, "cblas") => Some("tvm.contrib.cblas.matmul"),
         (Subject::Libdlr, "c_target") => Some("TVMBackendAllocWorkspace"),
         (Subject::Libdlr, "graph_linked") => Some("linked into the library"),
@@ -33,6 +34,11 @@ fn refusal(subject: Subject, name: &str) -> Option<&'static str> {
         (Subject::Libdlr, "single_graph" | "single_vm") => Some("packed into its library"),
         _ => None,
     }
+}
+
+/// Those of `names` that the runtime runs.
+fn runnable<const N: usize>(subject: Subject, names: [&str; N]) -> impl Iterator<Item = &str> {
+    names.into_iter().filter(move |name| refusal(subject, name).is_none())
 }
 
 /// `dtypes` has its own test among the hazards, out of valgrind's way. Its int8 kernel loads a whole
@@ -149,7 +155,7 @@ fn a_workers_message_reaches_the_caller(subject: Subject) {
 }
 
 fn release_memory_keeps_the_inputs(subject: Subject) {
-    for name in ["dense_softmax", "graph"] {
+    for name in runnable(subject, ["dense_softmax", "graph", "relax_in_place"]) {
         let mut model = subject.load(name);
         let case = &cases(fixture(name))[0];
         case.set_inputs(&mut model);
@@ -161,7 +167,7 @@ fn release_memory_keeps_the_inputs(subject: Subject) {
 }
 
 fn forks_run_at_once_and_outlive_their_parent(subject: Subject) {
-    for name in ["conv", "graph"] {
+    for name in runnable(subject, ["conv", "graph", "relax_tour", "relax_in_place"]) {
         let parent = subject.load(name);
         let forks: Vec<_> = (0..3).map(|_| parent.fork().unwrap()).collect();
         drop(parent);
@@ -175,12 +181,14 @@ fn forks_run_at_once_and_outlive_their_parent(subject: Subject) {
 
 /// TVM's thread pool and workspaces go with the thread that ran the model, and the outputs must not.
 fn a_model_moves_between_threads(subject: Subject) {
-    let mut model = subject.load("conv");
-    let case = &cases(fixture("conv"))[0];
-    case.set_inputs(&mut model);
-    for _ in 0..3 {
-        model = thread::spawn(move || model.run().map(drop).map(|()| model).unwrap()).join().unwrap();
-        case.check(model.last_outputs().unwrap());
+    for name in runnable(subject, ["conv", "relax_parallel"]) {
+        let mut model = subject.load(name);
+        let case = &cases(fixture(name))[0];
+        case.set_inputs(&mut model);
+        for _ in 0..3 {
+            model = thread::spawn(move || model.run().map(drop).map(|()| model).unwrap()).join().unwrap();
+            case.check(model.last_outputs().unwrap());
+        }
     }
 }
 

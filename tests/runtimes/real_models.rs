@@ -22,6 +22,25 @@ test_on!([builtin, libdlr, libtvm]:
     resnet18_as_a_graph_matches_onnxruntime,
 );
 
+#[test]
+fn a_network_from_the_newest_tvm_gives_exactly_its_results() {
+    let folder = built("minilm_relax");
+    check_cases(&mut Model::load(folder.join("compiled.so")).unwrap(), folder);
+}
+
+/// The calls of the README's first example.
+#[test]
+fn the_classifier_is_run_alike_as_relay_and_as_relax() {
+    let case = cases(built("resnet18")).remove(0);
+    for path in [built("resnet18"), built("resnet18_relax").join("compiled.so")] {
+        let mut model = Model::load(path).unwrap();
+        model.set_input("image", &[1, 3, 224, 224], case.inputs[0].as_slice::<f32>().unwrap()).unwrap();
+        let outputs = model.run().unwrap();
+        assert_eq!(outputs.slice::<f32>(0).unwrap().len(), 1000);
+        case.check(outputs);
+    }
+}
+
 const IMAGE: [usize; 4] = [1, 512, 512, 3];
 const OUTPUTS: [(&str, &[usize]); 4] = [
     ("detection_classes:0", &[1, 100]),

@@ -9,7 +9,7 @@ mod process;
 
 pub use cases::{Case, cases, check_cases};
 pub use models::{
-    built, copy_of, fixture, fixture_names, fixtures, link_c, released, repository, with_layout,
+    built, copy_of, fixture, fixture_names, fixtures, link_c, relax_tours, released, repository, with_layout,
 };
 pub use process::{in_own_process, process_status};
 

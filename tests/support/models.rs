@@ -32,6 +32,13 @@ pub fn fixture_names() -> Vec<String> {
     names
 }
 
+/// The one Relax program that each of the five compilers has built.
+pub fn relax_tours() -> Vec<String> {
+    let names: Vec<_> = fixture_names().into_iter().filter(|name| name.starts_with("relax_tour")).collect();
+    assert_eq!(names.len(), 5);
+    names
+}
+
 /// A model of `tests/released/models`, which `build.rs` links only for x86-64.
 pub fn released(name: &str) -> PathBuf {
     Path::new(concat!(env!("OUT_DIR"), "/released")).join(name)

@@ -22,6 +22,12 @@ pub const kTVMStr: i32 = 11;
 pub const kTVMBytes: i32 = 12;
 pub const kTVMNDArrayHandle: i32 = 13;
 pub const kTVMArgBool: i32 = 15;
+pub const kTVMFFINone: i32 = 0;
+pub const kTVMFFIInt: i32 = 1;
+pub const kTVMFFIBool: i32 = 2;
+pub const kTVMFFIFloat: i32 = 3;
+pub const kTVMFFIDLTensorPtr: i32 = 7;
+pub const kTVMFFIRawStr: i32 = 8;
 /// Where a tensor's elements live.
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
@@ -158,4 +164,65 @@ pub type TVMFuncCallFn = ::core::option::Option<
 >;
 pub type TVMAPISetLastErrorFn = ::core::option::Option<
     unsafe extern "C" fn(message: *const ::core::ffi::c_char),
+>;
+/// One argument or result. A bool fills all of `v_int64`.
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct TVMFFIAny {
+    pub type_index: i32,
+    pub zero_padding: u32,
+    pub value: TVMValue,
+}
+/// A kernel. `handle` is null, and `result` must begin as all zeros.
+pub type TVMFFISafeCallType = ::core::option::Option<
+    unsafe extern "C" fn(
+        handle: *mut ::core::ffi::c_void,
+        args: *const TVMFFIAny,
+        count: i32,
+        result: *mut TVMFFIAny,
+    ) -> ::core::ffi::c_int,
+>;
+/// Finds the value for a handle that is still null.
+pub type TVMFFIHandleInitializer = ::core::option::Option<
+    unsafe extern "C" fn(found: *mut *mut ::core::ffi::c_void) -> ::core::ffi::c_int,
+>;
+pub type TVMFFIEnvModLookupFromImportsFn = ::core::option::Option<
+    unsafe extern "C" fn(
+        module: *mut ::core::ffi::c_void,
+        name: *const ::core::ffi::c_char,
+        found: *mut TVMFunctionHandle,
+    ) -> ::core::ffi::c_int,
+>;
+pub type TVMFFIEnvModRegisterSystemLibSymbolFn = ::core::option::Option<
+    unsafe extern "C" fn(
+        name: *const ::core::ffi::c_char,
+        address: *mut ::core::ffi::c_void,
+    ) -> ::core::ffi::c_int,
+>;
+pub type TVMFFIHandleInitOnceFn = ::core::option::Option<
+    unsafe extern "C" fn(
+        handle: *mut *mut ::core::ffi::c_void,
+        initializer: TVMFFIHandleInitializer,
+    ) -> ::core::ffi::c_int,
+>;
+pub type TVMFFIFunctionCallFn = ::core::option::Option<
+    unsafe extern "C" fn(
+        function: TVMFunctionHandle,
+        args: *mut TVMFFIAny,
+        count: i32,
+        result: *mut TVMFFIAny,
+    ) -> ::core::ffi::c_int,
+>;
+pub type TVMFFIErrorSetRaisedFromCStrFn = ::core::option::Option<
+    unsafe extern "C" fn(
+        kind: *const ::core::ffi::c_char,
+        message: *const ::core::ffi::c_char,
+    ),
+>;
+pub type TVMFFIErrorSetRaisedFromCStrPartsFn = ::core::option::Option<
+    unsafe extern "C" fn(
+        kind: *const ::core::ffi::c_char,
+        parts: *mut *const ::core::ffi::c_char,
+        count: i32,
+    ),
 >;

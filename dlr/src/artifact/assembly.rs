@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::contents::Contents;
 use super::program::Program;
+use super::relax::Relax;
 use super::roles::{Kernels, Parts, ProgramFile};
 use super::signature::Signature;
 use super::weights::{AlignedFile, Weight};
@@ -84,7 +85,8 @@ pub(super) fn assemble(parts: Parts) -> Result<Assembled> {
             };
             (library_file, Program::Graph { graph, weights })
         }
-        Code::Other(program) => (without_weights(file)?, program),
+        Code::Relax => Relax::assemble(file, &library).map(|(file, model)| (file, Program::Relax(model)))?,
+        Code::Treelite => (without_weights(file)?, Program::Treelite),
     };
 
     let mut warnings = Vec::new();
@@ -117,7 +119,8 @@ pub(super) fn assemble(parts: Parts) -> Result<Assembled> {
 enum Code {
     Vm(Executable),
     Graph(Graph),
-    Other(Program),
+    Relax,
+    Treelite,
 }
 
 /// Also returns the program's file, unless that is the library.
@@ -137,9 +140,9 @@ fn parse_program(
             } else if let Some(factory) = &library.blob.factory {
                 Code::Graph(image.parse(|bytes| Graph::parse(&bytes[factory.graph.clone()]))?)
             } else if library.is_relax() {
-                Code::Other(Program::Relax)
+                Code::Relax
             } else if library.is_treelite() {
-                Code::Other(Program::Treelite)
+                Code::Treelite
             } else {
                 return Err(explain_unread_library(image.path(), library).unwrap_or(absent));
             }

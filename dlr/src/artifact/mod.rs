@@ -15,6 +15,7 @@ mod open;
 mod opened;
 mod part;
 mod program;
+mod relax;
 mod roles;
 mod signature;
 mod source;
@@ -29,5 +30,7 @@ pub use lookup::FromMetadata;
 pub use opened::Artifact;
 pub use program::ModelKind;
 pub(crate) use program::Program;
+#[cfg(feature = "relax")]
+pub(crate) use relax::Relax;
 pub(crate) use signature::Signature;
 pub(crate) use weights::Weight;

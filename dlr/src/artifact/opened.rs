@@ -32,6 +32,8 @@ use crate::value::{Key, Result, TensorInfo, bail};
 #[derive(Clone)]
 pub struct Artifact(Arc<Shared>);
 
+type Listing = dyn fmt::Display + Sync + std::panic::RefUnwindSafe;
+
 struct Shared {
     model: Assembled,
     /// For the files around the model.
@@ -49,16 +51,16 @@ impl Artifact {
             Program::Vm { .. } => ModelKind::RelayVm,
             Program::Graph { .. } => ModelKind::Graph,
             Program::Treelite => ModelKind::Treelite,
-            Program::Relax => ModelKind::Relax,
+            Program::Relax(_) => ModelKind::Relax,
         }
     }
 
-    /// The version of TVM that wrote a VM model, such as `0.8.dev0`. No other kind records one.
+    /// The version of TVM that wrote a Relay VM model, such as `0.8.dev0`. No other kind records one.
     pub fn tvm_version(&self) -> Option<&str> {
         self.executable().map(|executable| executable.version.as_str())
     }
 
-    /// The layout of a VM model's executable.
+    /// The layout of a Relay VM model's executable.
     pub fn layout(&self) -> Option<Layout> {
         self.executable().map(|executable| executable.layout)
     }
@@ -78,8 +80,8 @@ impl Artifact {
         &self.model().signature.inputs
     }
 
-    /// The declared outputs. A VM model without metadata declares none: even their number is
-    /// known only from a run.
+    /// The declared outputs. A Relay VM model without metadata declares none: even their number is
+    /// known only from a run. So does the rare Relax model whose program does not show it.
     pub fn output_info(&self) -> Option<&[TensorInfo]> {
         self.model().signature.outputs.as_deref()
     }
@@ -136,7 +138,8 @@ impl Artifact {
                 constants.iter().flatten().map(|weight| weight.bytes().len()).fold(0, usize::saturating_add)
             }
             Program::Graph { weights, .. } => weights.values().map(|weight| weight.bytes().len()).sum(),
-            Program::Treelite | Program::Relax => 0,
+            Program::Relax(relax) => relax.constants.iter().map(|weight| weight.bytes().len()).sum(),
+            Program::Treelite => 0,
         }
     }
 
@@ -145,13 +148,18 @@ impl Artifact {
         match &self.model().program {
             Program::Vm { executable, .. } => &executable.kernels,
             Program::Graph { graph, .. } => &graph.kernels,
-            Program::Treelite | Program::Relax => &[],
+            Program::Relax(relax) => relax.kernels(),
+            Program::Treelite => &[],
         }
     }
 
     /// A VM model's bytecode as text. It is meant for people, and its form may change.
     pub fn disassembly(&self) -> Option<impl fmt::Display + '_> {
-        self.executable()
+        #[cfg(feature = "relax")]
+        if let Program::Relax(relax) = self.program() {
+            return relax.executable.as_ref().map(|executable| executable as &Listing);
+        }
+        self.executable().map(|executable| executable as &Listing)
     }
 
     /// What is suspect about the model but does not stop it from running, as sentences for people.

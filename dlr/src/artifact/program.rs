@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 
+use super::relax::Relax;
 use super::weights::Weight;
 use crate::format::graph::Graph;
 use crate::format::relay::executable::Executable;
@@ -18,7 +19,7 @@ pub(crate) enum Program {
         weights: HashMap<String, Weight>,
     },
     Treelite,
-    Relax,
+    Relax(Relax),
 }
 
 /// What executes a model.
@@ -31,7 +32,7 @@ pub enum ModelKind {
     Graph,
     /// A decision-tree ensemble, which only libdlr runs.
     Treelite,
-    /// TVM's successor to Relay, which no runtime of this crate runs.
+    /// TVM's Relax virtual machine, which only the built-in runtime stands in for.
     Relax,
 }
 

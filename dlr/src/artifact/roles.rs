@@ -113,7 +113,7 @@ pub(super) fn only_kernels(library: &Path) -> Error {
 pub(super) fn uncompiled(path: &Path) -> Error {
     error!(
         Unsupported,
-        "{} has not been compiled: compile it with dlr-compile, Apache TVM 0.19 or earlier, or SageMaker Neo; \
+        "{} has not been compiled: compile it with dlr-compile, Apache TVM or SageMaker Neo; \
          dlr's docs/guide.md shows how for ONNX",
         path.display()
     )

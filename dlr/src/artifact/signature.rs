@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::program::Program;
+use super::relax::Relax;
 use super::weights::Weight;
 use crate::format::annotations::InputRules;
 use crate::format::graph::{Argument, Entry, Graph};
@@ -22,10 +23,11 @@ pub(crate) struct Signature {
 impl Signature {
     pub fn new(program: &Program, metadata: Option<&Metadata>) -> Result<Self> {
         let mut signature = Self::of_program(program, metadata)?;
-        if let Some(metadata) = metadata {
-            let outputs = signature.outputs.as_deref_mut().unwrap_or_default();
-            signature.input_rules = metadata.annotate(&mut signature.inputs, outputs)?;
-        }
+        let outputs = signature.outputs.as_deref_mut().unwrap_or_default();
+        signature.input_rules = match metadata {
+            Some(metadata) => metadata.annotate(&mut signature.inputs, outputs)?,
+            None => InputRules::of_dimensions(&signature.inputs),
+        };
         Ok(signature)
     }
 
@@ -42,7 +44,8 @@ impl Signature {
                 let outputs = Some(vec![table(output_name(outputs, 0))]);
                 Ok(Self { inputs: vec![table("data".into())], outputs, ..Self::default() })
             }
-            Program::Relax => Ok(Self::default()),
+            Program::Relax(relax) if relax.refusal.is_some() => Ok(Self::default()),
+            Program::Relax(relax) => Self::of_relax(relax, inputs.unwrap_or_default(), outputs),
         }
     }
 
@@ -95,6 +98,26 @@ impl Signature {
         let described =
             |all: &[Declared]| (0..all.len()).map(|i| info(output_name(outputs, i), Some(&all[i]))).collect();
         Ok(Self { inputs: inputs.collect(), outputs: outputs.map(described), ..Self::default() })
+    }
+
+    /// The metadata names the outputs, and fills in what the program leaves open.
+    fn of_relax(relax: &Relax, inputs: &[Declared], outputs: Option<&[Declared]>) -> Result<Self> {
+        let completed = |info: &TensorInfo, name, declared: Option<&Declared>| {
+            info.completed(name, declared.and_then(|it| it.dtype), declared.and_then(|it| it.dims.clone()))
+        };
+        let by_name: HashMap<_, _> = inputs.iter().map(|input| (input.name.as_deref(), input)).collect();
+        let inputs = relax.inputs.iter();
+        let inputs = inputs.map(|it| completed(it, it.name().into(), by_name.get(&Some(it.name())).copied()));
+        let Some(declared) = outputs else {
+            return Ok(Self { inputs: inputs.collect(), outputs: relax.outputs.clone(), ..Self::default() });
+        };
+        let unknown = vec![TensorInfo::new(String::new(), None, None); declared.len()];
+        let known = relax.outputs.as_ref().unwrap_or(&unknown);
+        let expected = known.len();
+        let found = declared.len();
+        ensure!(expected == found, InvalidModel, "expected {expected} items in Model.Outputs, found {found}");
+        let outputs = (0..found).map(|i| completed(&known[i], output_name(outputs, i), Some(&declared[i])));
+        Ok(Self { inputs: inputs.collect(), outputs: Some(outputs.collect()), ..Self::default() })
     }
 
     /// The graph knows every dtype and shape, so the metadata adds only names.

@@ -30,6 +30,8 @@ pub(crate) struct AlignedFile {
     buffer: Arc<Buffer>,
     pieces: Vec<Range<usize>>,
     len: usize,
+    /// From the first weight to the end of the last, in the file as it was read.
+    weights: Range<usize>,
 }
 
 impl AlignedFile {
@@ -60,7 +62,9 @@ impl AlignedFile {
             data: piece.start..piece.start + tensor.data.len(),
         });
         let weights = weights.collect();
-        Ok((Self { path, buffer, pieces, len }, weights))
+        let span =
+            tensors.first().zip(tensors.last()).map_or(0..0, |(first, last)| first.data.start..last.data.end);
+        Ok((Self { path, buffer, pieces, len, weights: span }, weights))
     }
 
     pub fn path(&self) -> &Path {
@@ -81,25 +85,48 @@ impl AlignedFile {
         self.range(0..self.len)
     }
 
+    /// The file with zeros where its weights lie, and that range. Those pages take no memory.
+    pub fn without_weights(&self) -> Result<(Joined<'_>, Range<usize>)> {
+        if self.weights.is_empty() {
+            return Ok((self.whole()?, 0..0));
+        }
+        let mut copy = self.zeroed(self.len)?;
+        for range in [0..self.weights.start, self.weights.end..self.len] {
+            self.copy_out(range.clone(), &mut copy[range]);
+        }
+        Ok((Joined::Copied(copy), self.weights.clone()))
+    }
+
     /// Part of the file as it was read. It is a copy only if it spans a gap.
     pub fn range(&self, range: Range<usize>) -> Result<Joined<'_>> {
-        let mut start = 0;
-        let mut overlaps = Vec::new();
-        for chunk in self.chunks() {
-            let within = |offset: usize| offset.saturating_sub(start).min(chunk.len());
-            overlaps.extend(Some(&chunk[within(range.start)..within(range.end)]).filter(|it| !it.is_empty()));
-            start += chunk.len();
+        if let Some(whole) = self.overlaps(range.clone()).next().filter(|first| first.len() == range.len()) {
+            return Ok(Joined::Borrowed(whole));
         }
-        if let [only] = overlaps[..] {
-            return Ok(Joined::Borrowed(only));
-        }
-        let mut copy = Buffer::zeroed(range.len()).map_err(|error| error.within(self.path.display()))?;
+        let mut copy = self.zeroed(range.len())?;
+        self.copy_out(range, &mut copy);
+        Ok(Joined::Copied(copy))
+    }
+
+    fn zeroed(&self, len: usize) -> Result<Buffer> {
+        Buffer::zeroed(len).map_err(|error| error.within(self.path.display()))
+    }
+
+    fn copy_out(&self, range: Range<usize>, target: &mut [u8]) {
         let mut filled = 0;
-        for overlap in overlaps {
-            copy[filled..][..overlap.len()].copy_from_slice(overlap);
+        for overlap in self.overlaps(range) {
+            target[filled..][..overlap.len()].copy_from_slice(overlap);
             filled += overlap.len();
         }
-        Ok(Joined::Copied(copy))
+    }
+
+    fn overlaps(&self, range: Range<usize>) -> impl Iterator<Item = &[u8]> {
+        let mut start = 0;
+        self.chunks().filter_map(move |chunk| {
+            let within = |offset: usize| offset.saturating_sub(start).min(chunk.len());
+            let overlap = &chunk[within(range.start)..within(range.end)];
+            start += chunk.len();
+            Some(overlap).filter(|it| !it.is_empty())
+        })
     }
 }
 

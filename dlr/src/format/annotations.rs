@@ -14,6 +14,13 @@ pub(crate) struct InputRules {
     pub rules: Vec<Rule>,
 }
 
+impl InputRules {
+    /// Only that the dimensions which share a name agree.
+    pub fn of_dimensions(inputs: &[TensorInfo]) -> Self {
+        Self { dimensions: Names::new(inputs).into_dimensions(), rules: Vec::new() }
+    }
+}
+
 /// Names the dimensions of `inputs` and `outputs`, and reads the rules.
 pub(super) fn apply(
     root: &Node,
@@ -22,9 +29,6 @@ pub(super) fn apply(
 ) -> Result<InputRules> {
     let dimension_names = root.key("DimensionNames");
     let stated = root.key("InputRules");
-    if dimension_names.value.is_null() && stated.value.is_null() {
-        return Ok(InputRules::default());
-    }
     dimension_names.optional(|names| names.require_keys_among(&["Inputs", "Outputs"]))?;
     name_dimensions(&dimension_names.key("Inputs"), inputs)?;
     name_dimensions(&dimension_names.key("Outputs"), outputs)?;

@@ -1,4 +1,4 @@
-//! The modules that TVM packs into a library, under the symbol `__tvm_dev_mblob`.
+//! The modules that TVM packs into a library, under a symbol such as `__tvm_dev_mblob`.
 
 use std::ops::Range;
 
@@ -6,10 +6,44 @@ use super::params::{NamedTensors, read_named, read_tensor};
 use super::reader::Reader;
 use crate::value::Result;
 
+/// Ends a sentence about something that a later release of TVM may have added.
+pub(crate) const NEWER_RELAX: &str =
+    "which no Relax format from TVM 0.16 to 0.27 has; use a later dlr, or compile with one of those releases";
+
+/// The way that TVM packs a library and calls its kernels. Every Relay model is of the first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Generation {
+    /// Up to TVM 0.20.
+    #[default]
+    R1,
+    /// TVM 0.21.
+    R2,
+    /// From TVM 0.22.
+    R3,
+}
+
+impl Generation {
+    /// The generation whose blob has that name.
+    pub fn of_symbol(name: &str) -> Option<Self> {
+        match name {
+            "__tvm_dev_mblob" => Some(Self::R1),
+            "__tvm_ffi_library_bin" => Some(Self::R2),
+            "__tvm_ffi__library_bin" => Some(Self::R3),
+            _ => None,
+        }
+    }
+
+    pub fn kernel_symbol(self, name: &str) -> String {
+        if self == Self::R3 { format!("__tvm_ffi_{name}") } else { name.into() }
+    }
+}
+
 /// Ranges count from the start of the library.
 #[derive(Debug, Default)]
 pub(crate) struct Blob {
+    pub generation: Generation,
     pub executable: Option<Range<usize>>,
+    pub relax_executable: Option<Range<usize>>,
     pub factory: Option<GraphFactory>,
     /// The key of a module that only a C++ runtime can load, such as `cuda` or `tensorrt`.
     pub foreign_module: Option<String>,
@@ -23,17 +57,31 @@ pub(crate) struct GraphFactory {
 
 impl Blob {
     /// `range` runs from the symbol to the end of its section.
-    pub fn parse(library: &[u8], range: Range<usize>) -> Result<Self> {
+    pub fn parse(library: &[u8], range: Range<usize>, generation: Generation) -> Result<Self> {
         let mut outer = Reader::new(library).section(range);
         let span = outer.span()?;
         let reader = &mut outer.section(span);
-        let mut blob = Self::default();
-        for _ in 0..reader.count()? {
+        let mut blob = Self { generation, ..Self::default() };
+        let count = match generation {
+            Generation::R1 | Generation::R2 => reader.count()?,
+            // The tree of imports comes first, with a row for each module and one more.
+            Generation::R3 => {
+                let rows = reader.list(Reader::u64)?;
+                let _children = reader.list(Reader::u64)?;
+                rows.len().saturating_sub(1)
+            }
+        };
+        for _ in 0..count {
             let key = reader.name()?;
             match key.as_str() {
                 "_lib" => {}
                 "_import_tree" => drop((reader.list(Reader::u64)?, reader.list(Reader::u64)?)),
                 "VMExecutable" => blob.executable = Some(reader.span()?),
+                "relax.Executable" | "relax.VMExecutable" => blob.relax_executable = Some(reader.span()?),
+                _ if generation == Generation::R3 => {
+                    reader.span()?;
+                    blob.foreign_module.get_or_insert(key);
+                }
                 "GraphRuntimeFactory" | "GraphExecutorFactory" => blob.factory = Some(read_factory(reader)?),
                 "metadata" | "const_loader" => {
                     if feeds_external_code(reader)? {

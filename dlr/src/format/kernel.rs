@@ -8,7 +8,7 @@ pub struct KernelInfo {
 }
 
 impl KernelInfo {
-    /// Its symbol in the library.
+    /// Its symbol in the library, without the `__tvm_ffi_` that TVM 0.22 and later put before it.
     pub fn name(&self) -> &str {
         &self.name
     }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use object::read::elf::{ElfFile, FileHeader, SectionHeader};
 use object::{Endianness, FileKind, Object, ObjectSection, ObjectSegment, ObjectSymbol, SymbolKind, elf};
 
-use super::blob::Blob;
+use super::blob::{Blob, Generation};
 use super::c_strings::dotted_names;
 use crate::value::{Error, ErrorKind, Result, bail, ensure, error};
 
@@ -66,7 +66,8 @@ impl Library {
     }
 
     pub fn is_relax(&self) -> bool {
-        self.blob.foreign_module.as_ref().is_some_and(|key| key.starts_with("relax."))
+        self.blob.relax_executable.is_some()
+            || self.blob.foreign_module.as_ref().is_some_and(|key| key.starts_with("relax."))
             || self.variables.iter().chain(&self.functions).any(|name| name.starts_with("__tvm_ffi_"))
     }
 
@@ -127,8 +128,9 @@ impl Library {
             _ if library.needed.iter().any(|name| name == "libc.so") => "android",
             _ => "linux",
         };
-        if let Some(range) = blob {
-            library.blob = Blob::parse(bytes, range).map_err(|error| error.within("the embedded modules"))?;
+        if let Some((range, generation)) = blob {
+            library.blob = Blob::parse(bytes, range, generation)
+                .map_err(|error| error.within("the embedded modules"))?;
         }
         library.read_sections(&file, &mut budget)?;
         Ok(library)
@@ -159,7 +161,7 @@ impl Library {
         &mut self,
         file: &ElfFile<Header>,
         budget: &mut TableBudget,
-    ) -> Result<Option<Range<usize>>> {
+    ) -> Result<Option<(Range<usize>, Generation)>> {
         let endian = file.endian();
         let versions =
             file.elf_section_table().versions(endian, file.data()).map_err(damaged)?.unwrap_or_default();
@@ -176,7 +178,7 @@ impl Library {
             } else if symbol.kind() == SymbolKind::Text {
                 self.functions.insert(name);
             } else {
-                if name == "__tvm_dev_mblob" {
+                if let Some(generation) = Generation::of_symbol(&name) {
                     let section = symbol.section_index().and_then(|index| file.section_by_index(index).ok());
                     let range = section.and_then(|section| {
                         let range = range_of(&section)?;
@@ -184,7 +186,8 @@ impl Library {
                             usize::try_from(symbol.address().checked_sub(section.address())?).ok()?;
                         (offset <= range.len()).then(|| range.start + offset..range.end)
                     });
-                    blob = Some(range.ok_or_else(|| error!(InvalidModel, "{name} lies outside the file"))?);
+                    let range = range.ok_or_else(|| error!(InvalidModel, "{name} lies outside the file"))?;
+                    blob = Some((range, generation));
                 }
                 self.variables.insert(name);
             }
@@ -202,7 +205,7 @@ impl Library {
         };
         self.code = file.sections().filter(is_code).filter_map(|section| range_of(&section)).collect();
         self.code.iter().try_for_each(|range| budget.spend(range.len()))?;
-        if !self.uses("TVMBackendGetFuncFromEnv") {
+        if !self.uses("TVMBackendGetFuncFromEnv") && !self.uses("TVMFFIEnvModLookupFromImports") {
             return Ok(());
         }
         // LLVM kernels cache each function that they look up in a variable that is named after it.

@@ -10,12 +10,15 @@ pub(crate) mod graph;
 pub(crate) mod json;
 pub(crate) mod kernel;
 pub(crate) mod library;
+mod listing;
 pub(crate) mod magic;
 pub(crate) mod manifest;
 pub(crate) mod metadata;
 pub(crate) mod params;
 pub(crate) mod provenance;
 mod reader;
+#[cfg(feature = "relax")]
+pub(crate) mod relax;
 pub(crate) mod relay;
 pub(crate) mod rules;
 #[cfg(all(feature = "cpu-check", target_arch = "x86_64"))]

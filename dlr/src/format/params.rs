@@ -56,8 +56,7 @@ pub(super) fn read_tensor(reader: &mut Reader) -> Result<StoredTensor> {
     );
     let rank = u32::from_le_bytes(reader.array()?);
     limits::check("the rank", rank.into(), limits::RANK)?;
-    let [code, bits, low, high] = reader.array()?;
-    let dtype = RawType { code, bits, lanes: u16::from_le_bytes([low, high]) };
+    let dtype = read_dtype(reader)?;
     let shape = (0..rank).map(|_| reader.i64()).collect::<Result<Vec<_>>>()?;
     let Some(expected) = dtype.byte_count(shape.iter().copied()).filter(|_| dtype.size() > 0) else {
         bail!(InvalidModel, "{dtype}{shape:?} is not a possible tensor");
@@ -66,4 +65,9 @@ pub(super) fn read_tensor(reader: &mut Reader) -> Result<StoredTensor> {
     let found = data.len();
     ensure!(found == expected, InvalidModel, "expected {expected} bytes for {dtype}{shape:?}, found {found}");
     Ok(StoredTensor { dtype, shape, data })
+}
+
+pub(super) fn read_dtype(reader: &mut Reader) -> Result<RawType> {
+    let [code, bits, low, high] = reader.array()?;
+    Ok(RawType { code, bits, lanes: u16::from_le_bytes([low, high]) })
 }

@@ -77,6 +77,11 @@ impl<'a> Reader<'a> {
         self.skip(len)
     }
 
+    #[cfg(feature = "relax")]
+    pub fn string(&mut self) -> Result<&'a [u8]> {
+        Ok(&self.bytes[self.span()?])
+    }
+
     pub fn name(&mut self) -> Result<String> {
         let span = self.span()?;
         limits::check("the length of a name", span.len() as u64, limits::NAME_BYTES)?;

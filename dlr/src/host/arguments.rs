@@ -11,9 +11,12 @@ use dlr_sys::abi::*;
 use crate::value::{DType, EMPTY, Result, bail, ensure, error};
 
 #[derive(Clone, Copy)]
-pub(super) struct Arguments<'a> {
-    values: &'a [TVMValue],
-    codes: &'a [c_int],
+pub(super) struct Arguments<'a>(Layout<'a>);
+
+#[derive(Clone, Copy)]
+enum Layout<'a> {
+    Packed { values: &'a [TVMValue], codes: &'a [c_int] },
+    Ffi(&'a [TVMFFIAny]),
 }
 
 impl<'a> Arguments<'a> {
@@ -21,63 +24,72 @@ impl<'a> Arguments<'a> {
     /// There must be `count` values and codes. Each value must be what its code says and, like
     /// everything that it points at, stay valid for `'a`.
     pub unsafe fn new(values: *const TVMValue, codes: *const c_int, count: c_int) -> Self {
-        match usize::try_from(count) {
-            // SAFETY: the caller vouches for both arrays.
-            Ok(count @ 1..) => unsafe {
-                Self {
-                    values: slice::from_raw_parts(values, count),
-                    codes: slice::from_raw_parts(codes, count),
-                }
-            },
-            _ => Self { values: &[], codes: &[] },
-        }
+        // SAFETY: the caller vouches for both arrays.
+        Self(unsafe { Layout::Packed { values: items(values, count), codes: items(codes, count) } })
+    }
+
+    /// As kernels pass them from TVM 0.21 on.
+    ///
+    /// # Safety
+    /// As for [`new`](Self::new).
+    pub unsafe fn ffi(values: *const TVMFFIAny, count: c_int) -> Self {
+        // SAFETY: the caller vouches for the array.
+        Self(Layout::Ffi(unsafe { items(values, count) }))
     }
 
     pub fn len(&self) -> usize {
-        self.values.len()
+        match self.0 {
+            Layout::Packed { values, .. } => values.len(),
+            Layout::Ffi(values) => values.len(),
+        }
     }
 
-    fn get(&self, index: usize, what: &str, accepted: &[c_int]) -> Result<TVMValue> {
-        match self.codes.get(index) {
-            Some(code) if accepted.contains(code) => Ok(self.values[index]),
-            Some(code) => bail!(Execution, "expected {what} as argument {index}, found type code {code}"),
-            None => bail!(Execution, "expected {what} as argument {index}, found {} arguments", self.len()),
+    /// The value with its code, which is always one of the older convention.
+    fn get(&self, index: usize, what: &str, accepted: &[c_int]) -> Result<(TVMValue, c_int)> {
+        let count = self.len();
+        ensure!(index < count, Execution, "expected {what} as argument {index}, found {count} arguments");
+        let (value, found, code) = match self.0 {
+            Layout::Packed { values, codes } => (values[index], codes[index], Some(codes[index])),
+            Layout::Ffi(values) => {
+                let TVMFFIAny { value, type_index, .. } = values[index];
+                (value, type_index, packed_code(type_index))
+            }
+        };
+        match code.filter(|code| accepted.contains(code)) {
+            Some(code) => Ok((value, code)),
+            None => bail!(Execution, "expected {what} as argument {index}, found type code {found}"),
         }
     }
 
     pub fn integer(&self, index: usize) -> Result<i64> {
         // SAFETY: the code says which member is set.
-        self.get(index, "an integer", &[kTVMArgInt]).map(|value| unsafe { value.v_int64 })
+        self.get(index, "an integer", &[kTVMArgInt]).map(|(value, _)| unsafe { value.v_int64 })
     }
 
     pub fn flag(&self, index: usize) -> Result<bool> {
-        let value = self.get(index, "a flag", &[kTVMArgInt, kTVMArgBool])?;
+        let (value, code) = self.get(index, "a flag", &[kTVMArgInt, kTVMArgBool])?;
         // SAFETY: the code says which member is set. A bool has been only its first byte in some builds.
-        Ok(unsafe {
-            if self.codes[index] == kTVMArgBool { value.v_type.code != 0 } else { value.v_int64 != 0 }
-        })
+        Ok(unsafe { if code == kTVMArgBool { value.v_type.code != 0 } else { value.v_int64 != 0 } })
     }
 
     pub fn float(&self, index: usize) -> Result<f64> {
-        let value = self.get(index, "a number", &[kTVMArgFloat, kTVMArgInt])?;
+        let (value, code) = self.get(index, "a number", &[kTVMArgFloat, kTVMArgInt])?;
         // SAFETY: the code says which member is set.
-        Ok(unsafe { if self.codes[index] == kTVMArgFloat { value.v_float64 } else { value.v_int64 as f64 } })
+        Ok(unsafe { if code == kTVMArgFloat { value.v_float64 } else { value.v_int64 as f64 } })
     }
 
     pub fn text(&self, index: usize) -> Result<&'a [u8]> {
         // SAFETY: the code says that this is a C string.
-        self.get(index, "a string", &[kTVMStr]).map(|value| unsafe { CStr::from_ptr(value.v_str) }.to_bytes())
+        self.get(index, "a string", &[kTVMStr])
+            .map(|(value, _)| unsafe { CStr::from_ptr(value.v_str) }.to_bytes())
     }
 
     pub fn tensor(&self, index: usize) -> Result<Operand<'a>> {
-        let value = self.get(index, "a tensor", &[kTVMDLTensorHandle, kTVMNDArrayHandle])?;
+        let (value, _) = self.get(index, "a tensor", &[kTVMDLTensorHandle, kTVMNDArrayHandle])?;
         // SAFETY: the code says that this points at a tensor.
         let tensor = unsafe { &*value.v_handle.cast::<DLTensor>() };
-        let dims = |start: *const i64| match usize::try_from(tensor.ndim) {
-            // SAFETY: a tensor's shape, and its strides if it has any, are `ndim` long.
-            Ok(rank @ 1..) if !start.is_null() => unsafe { slice::from_raw_parts(start, rank) },
-            _ => &[],
-        };
+        // SAFETY: a tensor's shape, and its strides if it has any, are `ndim` long.
+        let dims = |start: *const i64| unsafe { items(start, tensor.ndim) };
         let dtype = DType::from_raw(tensor.dtype.into())?;
         let shape = dims(tensor.shape);
         let bytes = dtype.raw().byte_count(shape.iter().copied());
@@ -108,6 +120,31 @@ impl<'a> Arguments<'a> {
             }
         };
         Ok(Operand { dtype, shape, len, cells })
+    }
+}
+
+/// None for a null `start` or a negative `count`.
+///
+/// # Safety
+/// Otherwise there must be that many, valid for `'a`.
+pub(super) unsafe fn items<'a, T>(start: *const T, count: c_int) -> &'a [T] {
+    match usize::try_from(count) {
+        // SAFETY: passed on to the caller.
+        Ok(count @ 1..) if !start.is_null() => unsafe { slice::from_raw_parts(start, count) },
+        _ => &[],
+    }
+}
+
+/// The older convention's code for a type of the newer.
+#[allow(non_upper_case_globals, reason = "they are TVM's names")]
+fn packed_code(type_index: i32) -> Option<c_int> {
+    match type_index {
+        kTVMFFIInt => Some(kTVMArgInt),
+        kTVMFFIBool => Some(kTVMArgBool),
+        kTVMFFIFloat => Some(kTVMArgFloat),
+        kTVMFFIDLTensorPtr => Some(kTVMDLTensorHandle),
+        kTVMFFIRawStr => Some(kTVMStr),
+        _ => None,
     }
 }
 

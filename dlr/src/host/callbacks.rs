@@ -4,11 +4,15 @@
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::panic::{self, AssertUnwindSafe};
 use std::ptr;
+use std::sync::atomic::{AtomicPtr, Ordering};
 
 use dlr_sys::Callbacks;
-use dlr_sys::abi::{FTVMParallelLambda, TVMFunctionHandle, TVMParallelGroupEnv, TVMValue, kTVMNullptr};
+use dlr_sys::abi::{
+    FTVMParallelLambda, TVMFFIAny, TVMFFIHandleInitializer, TVMFunctionHandle, TVMParallelGroupEnv, TVMValue,
+    kTVMNullptr,
+};
 
-use super::arguments::Arguments;
+use super::arguments::{Arguments, items};
 use super::barrier::Barrier;
 use super::context::Scope;
 use super::functions;
@@ -24,6 +28,12 @@ pub(crate) fn callbacks() -> Callbacks {
     callbacks.register_system_lib_symbol = Some(register_system_lib_symbol);
     callbacks.func_call = Some(func_call);
     callbacks.set_last_error = Some(set_last_error);
+    callbacks.ffi_lookup = Some(get_func_from_env);
+    callbacks.ffi_register_system_lib_symbol = Some(register_system_lib_symbol);
+    callbacks.ffi_handle_init_once = Some(handle_init_once);
+    callbacks.ffi_function_call = Some(ffi_function_call);
+    callbacks.ffi_raise = Some(raise);
+    callbacks.ffi_raise_from_parts = Some(raise_from_parts);
     callbacks
 }
 
@@ -125,10 +135,55 @@ unsafe extern "C" fn func_call(
     })
 }
 
-unsafe extern "C" fn set_last_error(message: *const c_char) {
+/// Any thread finds the same number, so two may both look it up, and no lock is needed.
+unsafe extern "C" fn handle_init_once(
+    handle: *mut *mut c_void,
+    initializer: TVMFFIHandleInitializer,
+) -> c_int {
     status(|_| {
-        // SAFETY: kernels pass a C string.
-        let message = unsafe { CStr::from_ptr(message) }.to_string_lossy();
+        // SAFETY: kernels pass one of their pointer variables, and read it atomically.
+        let handle = unsafe { AtomicPtr::from_ptr(handle) };
+        if handle.load(Ordering::Acquire).is_null() {
+            let mut found = ptr::null_mut();
+            // SAFETY: the function takes a place for the handle.
+            let status = initializer.map_or(-1, |initializer| unsafe { initializer(&mut found) });
+            ensure!(status == 0 && !found.is_null(), Execution, "it could not look up a function");
+            handle.store(found, Ordering::Release);
+        }
+        Ok(())
+    })
+}
+
+/// No function has a result, and kernels have set that to nothing already.
+unsafe extern "C" fn ffi_function_call(
+    function: TVMFunctionHandle,
+    values: *mut TVMFFIAny,
+    count: i32,
+    _result: *mut TVMFFIAny,
+) -> c_int {
+    // SAFETY: kernels pass `count` values, which stay valid during the call.
+    status(|scope| {
+        functions::call(function.addr().wrapping_sub(1), scope, unsafe { Arguments::ffi(values, count) })
+    })
+}
+
+unsafe extern "C" fn set_last_error(mut message: *const c_char) {
+    // SAFETY: kernels pass a C string.
+    unsafe { raise_from_parts(ptr::null(), &mut message, 1) }
+}
+
+unsafe extern "C" fn raise(_kind: *const c_char, message: *const c_char) {
+    // SAFETY: kernels pass a C string.
+    unsafe { set_last_error(message) }
+}
+
+/// The kind is the name of a Python exception, which tells a user of this crate nothing.
+unsafe extern "C" fn raise_from_parts(_kind: *const c_char, parts: *mut *const c_char, count: i32) {
+    status(|_| {
+        // SAFETY: kernels pass `count` parts.
+        let parts = unsafe { items(parts, count) }.iter().filter(|part| !part.is_null());
+        // SAFETY: each that is not null is a C string.
+        let message: String = parts.map(|&part| unsafe { CStr::from_ptr(part) }.to_string_lossy()).collect();
         bail!(Execution, "{}", message.trim().replace(char::is_control, " "))
     });
 }

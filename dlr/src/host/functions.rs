@@ -48,8 +48,8 @@ pub(super) fn find(name: &str) -> Result<usize> {
     FUNCTIONS.iter().position(|&(known, _)| short == Some(known)).ok_or_else(|| {
         error!(
             Unsupported,
-            "the kernels call {name:?}, which the built-in runtime does not have; use the libdlr or libtvm \
-             runtime with a library that does, or compile the model without it"
+            "the kernels call {name:?}, which the built-in runtime does not have; compile the model without \
+             it or, if that is Relay, use the libdlr or libtvm runtime with a library that has it"
         )
     })
 }

@@ -28,3 +28,5 @@ pub(crate) use context::Context;
 pub(crate) use functions::check_function;
 pub(crate) use helpers::{check_helper, helper};
 pub(crate) use pool::{Block, Pool};
+#[cfg(feature = "relax")]
+pub(crate) use sort::order_key;

@@ -128,7 +128,7 @@ impl<'a> Rows<'a> {
         let first = self.first(row, self.len);
         let sorted =
             self.counts.map_or(self.len, |counts| ((counts.get(row) as i32).max(0) as usize).min(self.len));
-        let key = self.key();
+        let key = order_key(self.input.dtype, self.ascending);
         let wanted = self.kept.min(sorted);
         // With the position packed under the key, no two items are equal and any sort is stable.
         if self.input.dtype.size() <= 4 {
@@ -146,30 +146,6 @@ impl<'a> Rows<'a> {
 
     fn first(&self, row: usize, len: usize) -> usize {
         row / self.step * len * self.step + row % self.step
-    }
-
-    /// Maps an element's bits to a number of the same width that rises in the wanted order.
-    fn key(&self) -> impl Fn(u64) -> u64 {
-        let sign = 1_u64 << (8 * self.input.dtype.size() - 1);
-        let all = sign | (sign - 1);
-        let (infinity, flip) = match self.input.dtype {
-            DType::F16 => (Some(0x7C00), 0),
-            DType::BF16 => (Some(0x7F80), 0),
-            DType::F32 => (Some(f32::INFINITY.to_bits().into()), 0),
-            DType::F64 => (Some(f64::INFINITY.to_bits()), 0),
-            DType::I8 | DType::I16 | DType::I32 | DType::I64 => (None, sign),
-            _ => (None, 0),
-        };
-        let flip = if self.ascending { flip } else { flip ^ all };
-        move |bits| {
-            let magnitude = bits & !sign;
-            flip ^ match infinity {
-                None => bits,
-                Some(infinity) if magnitude > infinity => all,
-                Some(_) if bits & sign == 0 => sign + magnitude,
-                Some(_) => sign - magnitude,
-            }
-        }
     }
 
     /// Past the sorted part, argsort_nms wants each position itself, and TVM's topk writes nothing.
@@ -190,6 +166,30 @@ impl<'a> Rows<'a> {
                 DType::F64 => indexes.scatter(target, self.step, order.map(|index| (index as f64).to_bits())),
                 _ => indexes.scatter(target, self.step, order.map(|index| index as u64)),
             }
+        }
+    }
+}
+
+/// Maps an element's bits to a number of the same width that rises in the wanted order.
+pub(crate) fn order_key(dtype: DType, ascending: bool) -> impl Fn(u64) -> u64 {
+    let sign = 1_u64 << (8 * dtype.size() - 1);
+    let all = sign | (sign - 1);
+    let (infinity, flip) = match dtype {
+        DType::F16 => (Some(0x7C00), 0),
+        DType::BF16 => (Some(0x7F80), 0),
+        DType::F32 => (Some(f32::INFINITY.to_bits().into()), 0),
+        DType::F64 => (Some(f64::INFINITY.to_bits()), 0),
+        DType::I8 | DType::I16 | DType::I32 | DType::I64 => (None, sign),
+        _ => (None, 0),
+    };
+    let flip = if ascending { flip } else { flip ^ all };
+    move |bits| {
+        let magnitude = bits & !sign;
+        flip ^ match infinity {
+            None => bits,
+            Some(infinity) if magnitude > infinity => all,
+            Some(_) if bits & sign == 0 => sign + magnitude,
+            Some(_) => sign - magnitude,
         }
     }
 }

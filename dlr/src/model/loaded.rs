@@ -60,8 +60,8 @@ impl Model {
         &self.artifact.signature().inputs
     }
 
-    /// The declared outputs. A VM model without metadata declares none: even their number is
-    /// known only from a run.
+    /// The declared outputs. A Relay VM model without metadata declares none: even their number is
+    /// known only from a run. So does the rare Relax model whose program does not show it.
     #[inline]
     pub fn output_info(&self) -> Option<&[TensorInfo]> {
         self.artifact.signature().outputs.as_deref()

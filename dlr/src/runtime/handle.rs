@@ -26,7 +26,7 @@ pub struct Runtime {
 }
 
 impl Runtime {
-    /// The Relay VM and graph executor of this crate, which run CPU models from TVM 0.7 to 0.19.
+    /// This crate's own, which runs CPU models: Relay from TVM 0.7 to 0.19, and Relax from 0.16 to 0.27.
     pub fn builtin() -> Self {
         Self::in_process(builtin::Builtin)
     }

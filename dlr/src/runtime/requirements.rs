@@ -4,7 +4,7 @@ use std::env::consts::{ARCH, OS};
 
 use dlr_sys::abi::{kDLCPU, kDLCUDA, kDLOpenCL};
 
-use crate::artifact::{Artifact, ModelKind, Program};
+use crate::artifact::{Artifact, Program};
 use crate::engine::Device;
 use crate::format::device::device_name;
 use crate::format::library::LINKED_PARAMS;
@@ -47,12 +47,11 @@ pub(super) fn check_platform(artifact: &Artifact) -> Result<()> {
 }
 
 pub(super) fn check_model(artifact: &Artifact) -> Result<()> {
-    ensure!(
-        artifact.kind() != ModelKind::Relax,
-        Unsupported,
-        "this is a Relax model, as TVM 0.20 and later compile, and dlr runs Relay models; use that release's own \
-         runtime, or compile with Relay in TVM 0.19 or earlier"
-    );
+    if let Program::Relax(relax) = artifact.program()
+        && let Some(refusal) = &relax.refusal
+    {
+        bail!(Unsupported, "this Relax model cannot run: {refusal}");
+    }
     ensure!(
         !artifact.has_attribute("DataTransform"),
         Unsupported,
@@ -92,7 +91,7 @@ pub(super) fn check_weights(artifact: &Artifact) -> Result<()> {
                     .extend(artifact.signature().weights.iter().filter(|name| !weights.contains_key(*name)));
             }
         }
-        Program::Treelite | Program::Relax => {}
+        Program::Treelite | Program::Relax(_) => {}
     }
     match artifact.params_file() {
         _ if missing.is_empty() => Ok(()),
@@ -113,7 +112,7 @@ pub(super) fn device_type(artifact: &Artifact) -> i64 {
     let by_program = match artifact.program() {
         Program::Vm { executable, .. } => executable.accelerator,
         Program::Graph { graph, .. } => graph.accelerator,
-        Program::Treelite | Program::Relax => None,
+        Program::Treelite | Program::Relax(_) => None,
     };
     let by_library = match artifact.library().blob.foreign_module.as_deref() {
         Some("cuda" | "tensorrt") => Some(kDLCUDA),

@@ -76,6 +76,7 @@ impl DType {
 
     pub(crate) fn from_raw(raw: RawType) -> Result<Self> {
         let found = Self::ALL.iter().copied().find(|dtype| dtype.raw() == raw);
+        let found = found.or(raw.is_bool().then_some(Self::Bool));
         found.ok_or_else(|| error!(Unsupported, "tensors of {raw} cannot be passed to or from Rust"))
     }
 }

@@ -39,7 +39,7 @@ impl fmt::Display for Dim {
 /// The declared name, dtype and shape of an input or output. It never changes; the actual shape
 /// is on the [`TensorView`](crate::TensorView).
 ///
-/// A VM model without metadata declares only the names of its inputs, so the rest is optional.
+/// A Relay VM model without metadata declares only the names of its inputs, so the rest is optional.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TensorInfo {
     name: String,
@@ -53,6 +53,12 @@ impl TensorInfo {
     pub(crate) fn new(name: String, dtype: Option<DType>, dims: Option<Vec<Dim>>) -> Self {
         let shape = dims.as_ref().and_then(|dims| dims.iter().map(|dim| dim.fixed()).collect());
         Self { name, dtype, dims, shape, dim_names: Vec::new() }
+    }
+
+    /// Under another name, and with a dtype and dimensions where it has none.
+    pub(crate) fn completed(&self, name: String, dtype: Option<DType>, dims: Option<Vec<Dim>>) -> Self {
+        let dim_names = self.dim_names.clone();
+        Self { dim_names, ..Self::new(name, self.dtype.or(dtype), self.dims.clone().or(dims)) }
     }
 
     pub(crate) fn name_dims(&mut self, names: Vec<Option<String>>) {
@@ -79,7 +85,7 @@ impl TensorInfo {
         self.dims.as_deref()
     }
 
-    /// What the metadata calls that dimension, such as `batch`. In a run, the dimensions of the inputs
+    /// What the model calls that dimension, such as `batch`. In a run, the dimensions of the inputs
     /// that share a name must have one size.
     pub fn dim_name(&self, axis: usize) -> Option<&str> {
         self.dim_names.get(axis)?.as_deref()

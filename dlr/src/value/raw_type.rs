@@ -14,6 +14,13 @@ pub(crate) struct RawType {
 }
 
 impl RawType {
+    /// `bool` from TVM 0.23 on. Earlier releases call it an unsigned integer of one bit.
+    pub const DLPACK_BOOL: Self = Self { code: 6, bits: 8, lanes: 1 };
+
+    pub fn is_bool(self) -> bool {
+        self == Self::DLPACK_BOOL || self == Self { code: 1, bits: 1, lanes: 1 }
+    }
+
     /// Reads a name such as `int8`, `float32x4` or `bool`.
     pub fn parse(name: &str) -> Option<Self> {
         let name = if name == "bool" { "uint1" } else { name };
@@ -47,7 +54,7 @@ impl RawType {
 impl fmt::Display for RawType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.code, self.bits, CODE_NAMES.get(usize::from(self.code))) {
-            (1, 1, _) => f.write_str("bool")?,
+            (1, 1, _) | (6, 8, _) => f.write_str("bool")?,
             (_, bits, Some(family)) => write!(f, "{family}{bits}")?,
             (code, bits, None) => write!(f, "custom[{code}]{bits}")?,
         }

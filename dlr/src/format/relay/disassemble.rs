@@ -4,16 +4,12 @@ use std::fmt::{self, Display, Formatter};
 
 use super::bytecode::{Instruction, Register, StorageSize};
 use super::executable::{Constant, Executable};
+use crate::format::listing::write_function;
 
 impl Display for Executable {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         for (index, function) in self.functions.iter().enumerate() {
-            let params = function.params.iter().enumerate();
-            let params: Vec<_> = params.map(|(register, name)| format!("${register} {name:?}")).collect();
-            let gap = if index == 0 { "" } else { "\n" };
-            let name = &function.name;
-            let registers = function.registers;
-            writeln!(f, "{gap}function {name:?}({}), {registers} registers", params.join(", "))?;
+            write_function(f, index, &function.name, &function.params, function.registers)?;
             for (position, instruction) in function.code.iter().enumerate() {
                 write!(f, "{position:>6}  ")?;
                 if let Some(dst) = instruction.dst() {

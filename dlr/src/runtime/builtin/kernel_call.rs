@@ -2,89 +2,176 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
-use std::ptr;
+use std::{ptr, slice};
 
-use dlr_sys::Kernel;
-use dlr_sys::abi::{TVMValue, kTVMDLTensorHandle, kTVMNullptr};
+use dlr_sys::abi::*;
+use dlr_sys::{FfiKernel, Kernel};
 
 use super::heap::{Heap, Id, Kind, Object, Owner};
 use crate::host::{Context, Reservation};
-use crate::value::{Result, bail, limits};
+use crate::value::{DType, Result, bail, limits};
 
 /// A kernel with less data than this is done before another thread could start on it.
 const THREADED_FROM_BYTES: usize = 16 << 10;
 
-/// Room for a call's arguments.
+/// A kernel, by its calling convention.
+#[derive(Clone, Copy)]
+pub(super) enum Entry {
+    Packed(Kernel),
+    Ffi(FfiKernel),
+}
+
+/// A kernel's result: a dtype, and the bits of such a value.
+pub(super) type Scalar = (DType, i64);
+
+/// Room for a call's arguments, in both conventions.
 #[derive(Default)]
 pub(super) struct KernelCaller {
     values: Vec<TVMValue>,
     codes: Vec<c_int>,
+    ffi_values: Vec<TVMFFIAny>,
     bytes: usize,
 }
 
 impl KernelCaller {
-    /// Gathers `args`, the last `outputs` of which the kernel writes, and says whether to call it.
+    /// Gathers Relay's `args`, the last `outputs` of which the kernel writes, and says whether to call it.
     #[inline]
     pub fn prepare(
         &mut self,
+        entry: Entry,
         heap: &Heap,
         args: impl ExactSizeIterator<Item = Id>,
         outputs: usize,
         table_memory: &mut Reservation,
     ) -> Result<bool> {
-        self.values.clear();
-        self.bytes = 0;
+        self.clear();
         let first_output = args.len() - outputs;
         let mut last = Id::NOTHING;
         for (index, id) in args.enumerate() {
-            let is_output = index >= first_output;
-            match heap.get(id) {
-                tuple if tuple.kind == Kind::Tuple => {
-                    for &field in tuple.fields() {
-                        self.add(heap.expect(field, Kind::Tensor)?, is_output, table_memory)?;
+            let is_tuple = heap.get(id).kind == Kind::Tuple;
+            for &id in if is_tuple { heap.get(id).fields() } else { slice::from_ref(&id) } {
+                let tensor = heap.expect(id, Kind::Tensor)?;
+                match tensor.owner {
+                    Owner::Module if index >= first_output => {
+                        bail!(Execution, "it would write to a constant")
                     }
+                    Owner::Caller if index >= first_output => bail!(Execution, "it would write to an input"),
+                    _ => self.add_tensor(entry, tensor, table_memory)?,
                 }
-                _ => self.add(heap.expect(id, Kind::Tensor)?, is_output, table_memory)?,
             }
             last = id;
-        }
-        if let Some(more @ 1..) = self.values.len().checked_sub(self.codes.len()) {
-            table_memory.reserve(&mut self.codes, more)?;
-            self.codes.resize(self.values.len(), kTVMDLTensorHandle);
         }
         // TVM skips a kernel whose only result is empty, and some count on that.
         Ok(!(outputs == 1 && heap.get(last).kind == Kind::Tensor && heap.get(last).len() == 0))
     }
 
+    /// Gathers Relax's `args`. A shape stands for each of its dimensions.
     #[inline]
-    fn add(&mut self, tensor: &Object, is_output: bool, table_memory: &mut Reservation) -> Result<()> {
-        match tensor.owner {
-            Owner::Module if is_output => bail!(Execution, "it would write to a constant"),
-            Owner::Caller if is_output => bail!(Execution, "it would write to an input"),
-            _ => {}
+    pub fn prepare_relax(
+        &mut self,
+        entry: Entry,
+        heap: &Heap,
+        args: impl Iterator<Item = Id>,
+        table_memory: &mut Reservation,
+    ) -> Result<()> {
+        self.clear();
+        for object in args.map(|id| heap.get(id)) {
+            match object.kind {
+                Kind::Tensor => self.add_tensor(entry, object, table_memory)?,
+                Kind::Scalar | Kind::Shape => {
+                    // A parameter that is a bool takes an integer too.
+                    let types = match object.dtype() == DType::F64.raw() {
+                        true => [kTVMArgFloat, kTVMFFIFloat],
+                        false => [kTVMArgInt, kTVMFFIInt],
+                    };
+                    for &bits in object.shape() {
+                        self.add(entry, types, TVMValue { v_int64: bits }, table_memory)?;
+                    }
+                }
+                _ => return Err(object.is_not(Kind::Tensor)),
+            }
         }
+        Ok(())
+    }
+
+    #[inline]
+    fn clear(&mut self) {
+        self.values.clear();
+        self.codes.clear();
+        self.ffi_values.clear();
+        self.bytes = 0;
+    }
+
+    #[inline(always)]
+    fn add_tensor(&mut self, entry: Entry, tensor: &Object, table_memory: &mut Reservation) -> Result<()> {
         if tensor.len() as u64 > limits::ELEMENTS {
             check_elements(tensor.shape())?;
         }
         self.bytes = self.bytes.saturating_add(tensor.len());
-        table_memory
-            .push(&mut self.values, TVMValue { v_handle: ptr::from_ref(tensor.raw()).cast_mut().cast() })
+        // Where pointers are narrower, the rest must be zero.
+        let mut value = TVMValue { v_int64: 0 };
+        value.v_handle = ptr::from_ref(tensor.raw()).cast_mut().cast();
+        self.add(entry, [kTVMDLTensorHandle, kTVMFFIDLTensorPtr], value, table_memory)
+    }
+
+    /// It has the value's type in each convention.
+    #[inline(always)]
+    fn add(
+        &mut self,
+        entry: Entry,
+        [code, type_index]: [c_int; 2],
+        value: TVMValue,
+        table_memory: &mut Reservation,
+    ) -> Result<()> {
+        match entry {
+            Entry::Packed(_) => {
+                table_memory.push(&mut self.codes, code)?;
+                table_memory.push(&mut self.values, value)
+            }
+            Entry::Ffi(_) => {
+                table_memory.push(&mut self.ffi_values, TVMFFIAny { type_index, zero_padding: 0, value })
+            }
+        }
     }
 
     /// # Safety
-    /// `kernel` must be loaded, and the heap must not have changed since `prepare`.
+    /// `entry` must be loaded, and neither it nor the heap may have changed since the arguments were gathered.
     #[inline]
-    pub unsafe fn call(&mut self, kernel: Kernel, context: &mut Context) -> Result<()> {
-        let values = self.values.as_mut_ptr();
-        let codes = self.codes.as_mut_ptr();
-        let count = self.values.len() as c_int;
-        let mut result = TVMValue { v_int64: 0 };
-        let mut result_code = kTVMNullptr;
-        // SAFETY: each value is a tensor whose memory is as large as its shape says, and the outputs
-        // are the run's own. The kernel checks their number, dtypes and fixed dimensions; the rest is
-        // trusted, as the crate's documentation says.
-        context.call(self.bytes >= THREADED_FROM_BYTES, || unsafe {
-            kernel(values, codes, count, &mut result, &mut result_code, ptr::null_mut())
+    pub unsafe fn call(&mut self, entry: Entry, context: &mut Context) -> Result<Option<Scalar>> {
+        let mut result =
+            TVMFFIAny { type_index: kTVMFFINone, zero_padding: 0, value: TVMValue { v_int64: 0 } };
+        let mut code = kTVMNullptr;
+        let Self { values, codes, ffi_values, bytes } = self;
+        // SAFETY: each value is what its type says, each tensor's memory is as large as its shape says, and
+        // the outputs are the run's own. The kernel checks their number, dtypes and fixed dimensions; the
+        // rest is trusted, as the crate's documentation says.
+        context.call(*bytes >= THREADED_FROM_BYTES, || unsafe {
+            match entry {
+                Entry::Packed(kernel) => {
+                    let count = values.len() as c_int;
+                    kernel(
+                        values.as_mut_ptr(),
+                        codes.as_mut_ptr(),
+                        count,
+                        &mut result.value,
+                        &mut code,
+                        ptr::null_mut(),
+                    )
+                }
+                Entry::Ffi(kernel) => {
+                    kernel(ptr::null_mut(), ffi_values.as_ptr(), ffi_values.len() as i32, &mut result)
+                }
+            }
+        })?;
+        // SAFETY: all of it was set before the call, and any bits are an integer.
+        let bits = unsafe { result.value.v_int64 };
+        #[allow(non_upper_case_globals, reason = "they are TVM's names")]
+        Ok(match (code, result.type_index) {
+            (kTVMArgInt, _) | (_, kTVMFFIInt) => Some((DType::I64, bits)),
+            (kTVMArgFloat, _) | (_, kTVMFFIFloat) => Some((DType::F64, bits)),
+            // A bool has been only its first byte in some builds.
+            (kTVMArgBool, _) | (_, kTVMFFIBool) => Some((DType::Bool, i64::from(bits as u8 != 0))),
+            _ => None,
         })
     }
 }

@@ -1,4 +1,4 @@
-//! From verified bytecode to the machine's program.
+//! From verified Relay bytecode to the machine's program.
 //!
 //! Constants and the shapes that `main` works out become operands, a storage with a single tensor
 //! merges with it, tail calls are marked, and each register is released after its last use. That last
@@ -7,13 +7,10 @@
 
 use std::collections::HashMap;
 
-use super::program::{Callee, Cell, Op, Operand, Program, Routine, Shape, Size, Slot};
+use super::program::{Callee, Cell, LONGEST_TAIL, Op, Operand, Program, Routine, Shape, Size, Slot};
 use crate::format::relay::bytecode::{Instruction, Register, StorageSize};
 use crate::format::relay::executable::Function;
 use crate::value::{ALIGNMENT, DType};
-
-/// How far to look for the `Ret` after a call. Each level of nested branches adds a few steps.
-const LONGEST_TAIL: usize = 1024;
 
 /// `scalars` has an item for each constant: its value, if it is a single integer.
 pub(super) fn lower(functions: &[Function], main: usize, scalars: Vec<Option<i64>>) -> Program {
@@ -31,7 +28,7 @@ pub(super) fn lower(functions: &[Function], main: usize, scalars: Vec<Option<i64
         let params = function.params.len();
         routines.push(Routine { name, entry, params, slots: lowering.slots.len() });
     }
-    Program { code, functions: routines, main: main as u32, cells: fixed.cells }
+    Program { code, functions: routines, main: main as u32, cells: fixed.cells, bool_type: DType::Bool.raw() }
 }
 
 struct FixedValues {

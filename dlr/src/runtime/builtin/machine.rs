@@ -1,4 +1,4 @@
-//! The interpreter. Calls live on the heap, since a Relay program's depth follows its data.
+//! The interpreter. Calls live on the heap, since a program's depth follows its data.
 #![allow(unsafe_code)]
 
 use std::sync::Arc;
@@ -6,8 +6,8 @@ use std::time::Instant;
 
 use zerocopy::IntoBytes;
 
-use super::heap::{Heap, Id, Kind};
-use super::kernel_call::KernelCaller;
+use super::heap::{Heap, Id, Kind, Owner};
+use super::kernel_call::{KernelCaller, Scalar};
 use super::module::Module;
 use super::program::{Callee, Op, Operand, Shape, Size, Slot};
 use super::scalars::Dims;
@@ -73,7 +73,7 @@ impl Machine<'_, '_> {
             false => self.interpret::<false>(&mut position, None),
         };
         outcome.map_err(|error| match program.code[position] {
-            Op::Kernel { kernel, .. } => {
+            Op::Kernel { kernel, .. } | Op::RelaxKernel { kernel, .. } => {
                 error.within(format_args!("kernel {:?}", self.module.kernels[kernel as usize].1))
             }
             _ => {
@@ -97,10 +97,8 @@ impl Machine<'_, '_> {
             *position = next;
             next += 1;
             if CONTROLLED
-                && let (
-                    Some(interrupt),
-                    Op::Kernel { .. } | Op::Call { .. } | Op::Branch { .. } | Op::Jump(_) | Op::Return(_),
-                ) = (&self.control.interrupt, op)
+                && let Some(interrupt) = &self.control.interrupt
+                && op.is_stopping_point()
             {
                 interrupt.check()?;
             }
@@ -115,9 +113,51 @@ impl Machine<'_, '_> {
                 }
                 Op::Kernel { kernel, ref args, outputs } => {
                     let args = args.iter().map(|&arg| read(arg));
-                    if stack.kernel_caller.prepare(heap, args, outputs as usize, &mut stack.table_memory)? {
+                    let entry = self.module.kernels[kernel as usize].0;
+                    if stack.kernel_caller.prepare(
+                        entry,
+                        heap,
+                        args,
+                        outputs as usize,
+                        &mut stack.table_memory,
+                    )? {
                         self.call_kernel(kernel, started.filter(|_| CONTROLLED))?;
                     }
+                    continue;
+                }
+                Op::RelaxKernel { kernel, ref args, dst } => {
+                    let args = args.iter().map(|&arg| read(arg));
+                    let entry = self.module.kernels[kernel as usize].0;
+                    stack.kernel_caller.prepare_relax(entry, heap, args, &mut stack.table_memory)?;
+                    let result = self.call_kernel(kernel, started.filter(|_| CONTROLLED))?;
+                    let Some(dst) = dst else { continue };
+                    (result.map_or(Ok(Id::NOTHING), |(dtype, bits)| self.heap.scalar(dtype, bits))?, dst)
+                }
+                #[cfg(feature = "relax")]
+                Op::Builtin { ref builtin, ref args, dst } => {
+                    let pool = self.context.pool();
+                    let value = super::relax::execute(
+                        builtin,
+                        |index| read(args[index]),
+                        heap,
+                        &mut stack.dims,
+                        pool,
+                    )?;
+                    let Some(dst) = dst else {
+                        heap.release(value, pool);
+                        continue;
+                    };
+                    (value, dst)
+                }
+                Op::Own(slot) => {
+                    let value = frame[slot as usize];
+                    if heap.get(value).kind != Kind::Tensor || heap.get(value).owner == Owner::Run {
+                        continue;
+                    }
+                    (heap.copy(value, self.context.pool())?, slot)
+                }
+                Op::Unless { condition, otherwise } => {
+                    next = if heap.is_true(read(condition))? { next } else { otherwise };
                     continue;
                 }
                 Op::Call { callee, ref args, dst } => {
@@ -220,7 +260,7 @@ impl Machine<'_, '_> {
         let top = self.stack.registers.len();
         let function = match callee {
             Callee::Function(function) => function,
-            Callee::Closure(closure) => {
+            Callee::Closure(closure) | Callee::RelaxClosure(closure) => {
                 let closure = read(&self.stack.registers[base..], closure);
                 for index in 0..self.heap.expect(closure, Kind::Closure)?.fields().len() {
                     self.stack.push(self.heap.retain(self.heap.get(closure).fields()[index]))?;
@@ -230,6 +270,9 @@ impl Machine<'_, '_> {
         };
         for &arg in args {
             self.stack.push(self.heap.retain(read(&self.stack.registers[base..], arg)))?;
+        }
+        if let Callee::RelaxClosure(_) = callee {
+            self.stack.registers[top..].rotate_right(args.len());
         }
         let base = match caller {
             Some(caller) => {
@@ -269,19 +312,19 @@ impl Machine<'_, '_> {
     }
 
     #[inline(always)]
-    fn call_kernel(&mut self, kernel: u32, run_started: Option<Instant>) -> Result<()> {
+    fn call_kernel(&mut self, kernel: u32, run_started: Option<Instant>) -> Result<Option<Scalar>> {
         let (function, name) = &self.module.kernels[kernel as usize];
         let timing = run_started
             .zip(self.control.calls.as_deref_mut())
             .map(|(start, calls)| (start, calls, Instant::now()));
         // SAFETY: the module keeps its library loaded, and the arguments were prepared just now.
-        unsafe { self.stack.kernel_caller.call(*function, self.context)? };
+        let result = unsafe { self.stack.kernel_caller.call(*function, self.context)? };
         if let Some((run_started, calls, started)) = timing {
             let duration = started.elapsed();
             calls.try_reserve(1).map_err(|_| error!(OutOfMemory, "the profile has grown too large"))?;
             calls.push(KernelCall { name: Arc::clone(name), start: started - run_started, duration });
         }
-        Ok(())
+        Ok(result)
     }
 }
 

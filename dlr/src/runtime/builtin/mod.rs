@@ -1,4 +1,5 @@
-//! The Relay VM in Rust. A graph is translated to its bytecode, so one machine runs both.
+//! TVM's VMs in Rust. A graph, Relay and Relax are all lowered to one form, so one machine runs them.
+#![cfg_attr(not(feature = "relax"), allow(dead_code, reason = "the machine is the same without Relax"))]
 
 mod engine;
 mod graph;
@@ -8,6 +9,8 @@ mod lower;
 mod machine;
 mod module;
 mod program;
+#[cfg(feature = "relax")]
+mod relax;
 mod results;
 mod scalars;
 mod session;

@@ -9,10 +9,12 @@ use dlr_sys::abi::{TVMValue, kTVMArgInt, kTVMNullptr};
 use dlr_sys::{Kernel, KernelLibrary};
 
 use super::heap::FixedTensor;
+use super::kernel_call::Entry as KernelEntry;
 use super::program::Program;
 use super::scalars::first_integer;
 use super::{graph, lower};
 use crate::artifact::{self, Artifact, Weight};
+use crate::format::blob::Generation;
 use crate::format::graph::{Argument, Entry};
 use crate::format::library::LINKED_PARAMS;
 use crate::host;
@@ -20,7 +22,7 @@ use crate::value::{Error, ErrorKind, Result, bail, ensure, error};
 
 pub(super) struct Module {
     pub program: Program,
-    pub kernels: Vec<(Kernel, Arc<str>)>,
+    pub kernels: Vec<(KernelEntry, Arc<str>)>,
     /// The program's constants. They point into the two owners below.
     pub fixed: Vec<FixedTensor>,
     pub weight_bytes: usize,
@@ -39,11 +41,19 @@ unsafe impl Sync for Module {}
 impl Module {
     pub fn load(artifact: &Artifact) -> Result<Self> {
         let library = open_library(artifact)?;
-        let resolve = |name: &str| {
-            library.kernel(name).ok_or_else(|| error!(InvalidModel, "kernel {name:?} cannot be found"))
+        let missing = |name: &str| error!(InvalidModel, "kernel {name:?} cannot be found");
+        let generation = match artifact.program() {
+            artifact::Program::Relax(_) => artifact.library().blob.generation,
+            _ => Generation::R1,
         };
-        let kernels =
-            artifact.kernels().iter().map(|kernel| Ok((resolve(kernel.name())?, kernel.name().into())));
+        let kernels = artifact.kernels().iter().map(|kernel| {
+            let symbol = generation.kernel_symbol(kernel.name());
+            let entry = match generation {
+                Generation::R1 => library.kernel(&symbol).map(KernelEntry::Packed),
+                Generation::R2 | Generation::R3 => library.ffi_kernel(&symbol).map(KernelEntry::Ffi),
+            };
+            Ok((entry.ok_or_else(|| missing(&symbol))?, kernel.name().into()))
+        });
         let kernels = kernels.collect::<Result<_>>()?;
 
         let (program, fixed, weights) = match artifact.program() {
@@ -52,12 +62,11 @@ impl Module {
                 ensure!(weights.len() == constants.len(), InvalidModel, "late-bound constants are missing");
                 let scalars = weights.iter().map(|weight| first_integer(weight.dtype.bits, weight.bytes()));
                 let program = lower::lower(&executable.functions, executable.main, scalars.collect());
-                let fixed = weights.iter().map(|it| FixedTensor {
-                    dtype: it.dtype,
-                    shape: it.shape.clone(),
-                    data: it.bytes(),
-                });
-                (program, fixed.collect(), weights)
+                (program, fixed_tensors(&weights), weights)
+            }
+            #[cfg(feature = "relax")]
+            artifact::Program::Relax(artifact::Relax { executable: Some(executable), constants, .. }) => {
+                (super::relax::lower(executable), fixed_tensors(constants), constants.clone())
             }
             artifact::Program::Graph { graph, weights: stored } => {
                 let is_input: HashSet<_> = artifact.input_info().iter().map(|input| input.name()).collect();
@@ -67,7 +76,11 @@ impl Module {
                     let entry = &graph.entries[*entry];
                     let data = match stored.get(name) {
                         Some(weight) => weight.bytes(),
-                        None => linked_weight(resolve(LINKED_PARAMS)?, name, entry)?,
+                        None => {
+                            let lookup =
+                                library.kernel(LINKED_PARAMS).ok_or_else(|| missing(LINKED_PARAMS))?;
+                            linked_weight(lookup, name, entry)?
+                        }
                     };
                     Ok(FixedTensor { dtype: entry.dtype, shape: entry.shape.clone(), data })
                 });
@@ -84,7 +97,9 @@ impl Module {
             kernels,
             fixed,
             weight_bytes: artifact.weight_bytes(),
-            uses_threads: uses("TVMBackendParallelLaunch") || uses("TVMFuncCall"),
+            uses_threads: ["TVMBackendParallelLaunch", "TVMFuncCall", "TVMFFIFunctionCall"]
+                .into_iter()
+                .any(uses),
             uses_barrier: uses("TVMBackendParallelBarrier"),
             _weights: weights,
             _library: library,
@@ -92,12 +107,22 @@ impl Module {
     }
 }
 
+fn fixed_tensors(weights: &[Weight]) -> Vec<FixedTensor> {
+    weights
+        .iter()
+        .map(|it| FixedTensor { dtype: it.dtype, shape: it.shape.clone(), data: it.bytes() })
+        .collect()
+}
+
 fn open_library(artifact: &Artifact) -> Result<KernelLibrary> {
-    let image = artifact.library_file().whole()?;
+    let (image, weights) = artifact.library_file().without_weights()?;
     let dependencies: Vec<_> = artifact.dependencies().collect();
     // SAFETY: this is where a model's native code is trusted, as the crate's documentation says.
-    // Each image was found complete when it was opened, and the helpers suit their names.
-    let opened = unsafe { KernelLibrary::open(&image, &dependencies, &host::callbacks(), host::helper) };
+    // Each image was found complete when it was opened, and the helpers suit their names. The weights
+    // lie in the embedded modules, which only a runtime reads.
+    let opened = unsafe {
+        KernelLibrary::open_without(&image, weights, &dependencies, &host::callbacks(), host::helper)
+    };
     opened.map_err(|cause| {
         let path = artifact.library_file().path().display();
         let is_absent = cause.to_string().contains("cannot open shared object file: No such file");

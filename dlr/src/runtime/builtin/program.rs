@@ -1,7 +1,12 @@
 //! The form of a program that the machine runs.
 #![forbid(unsafe_code)]
 
-use crate::value::RawType;
+#[cfg(feature = "relax")]
+use crate::format::relax::builtin::Builtin;
+use crate::value::{DType, RawType};
+
+/// How far to look for the return after a call. Each level of nested branches adds a few steps.
+pub(super) const LONGEST_TAIL: usize = 1024;
 
 /// A register of the current call. They are numbered without gaps, parameters first.
 pub(super) type Slot = u32;
@@ -20,15 +25,22 @@ pub(super) struct Program {
     pub functions: Vec<Routine>,
     pub main: u32,
     pub cells: Vec<Cell>,
+    /// How the kernels spell `bool`.
+    pub bool_type: RawType,
 }
 
-/// A small `int64` tensor that is made once, at load, and not in each run.
+/// A small value that is made once, at load, and not in each run.
 #[derive(Debug)]
-pub(super) enum Cell {
-    /// The value of a `LoadConsti`.
+pub(crate) enum Cell {
+    /// An `int64` tensor with the value of a `LoadConsti`.
     Integer(i64),
-    /// Room of that shape, for a shape or a size that a kernel works out.
+    /// An `int64` tensor of that shape, for a shape or a size that a kernel works out.
     Scratch(Vec<i64>),
+    Nothing,
+    Scalar(DType, i64),
+    Shape(Vec<i64>),
+    /// A closure that has captured nothing.
+    Function(u32),
 }
 
 #[derive(Debug)]
@@ -118,12 +130,51 @@ pub(super) enum Op {
     },
     Jump(usize),
     Fatal,
+    /// Goes on to the next unless the condition, a scalar or a tensor, is zero.
+    Unless {
+        condition: Operand,
+        otherwise: usize,
+    },
+    /// Relax's call of a kernel. It may pass scalars and return one, and does not say what is written.
+    RelaxKernel {
+        kernel: u32,
+        args: Box<[Operand]>,
+        dst: Option<Slot>,
+    },
+    /// Puts a copy in place of an input or a constant, so that a kernel may overwrite it.
+    Own(Slot),
+    #[cfg(feature = "relax")]
+    Builtin {
+        builtin: Box<Builtin>,
+        args: Box<[Operand]>,
+        dst: Option<Slot>,
+    },
+}
+
+impl Op {
+    /// Whether to look for a cancellation before it. No loop and no long step is without one.
+    #[inline]
+    pub fn is_stopping_point(&self) -> bool {
+        matches!(
+            self,
+            Self::Kernel { .. }
+                | Self::RelaxKernel { .. }
+                | Self::Call { .. }
+                | Self::Branch { .. }
+                | Self::Unless { .. }
+                | Self::Jump(_)
+                | Self::Return(_)
+        )
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Callee {
     Function(u32),
+    /// It is given what it captured, and then the arguments.
     Closure(Operand),
+    /// It is given those in the other order.
+    RelaxClosure(Operand),
 }
 
 #[derive(Clone, Copy, Debug)]

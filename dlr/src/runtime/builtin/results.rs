@@ -67,9 +67,12 @@ impl Results {
 
     #[inline]
     fn add(&mut self, id: Id, heap: &mut Heap, pool: &mut Pool) -> Result<()> {
-        // The caller may change an input and still read the last outputs.
-        let tensor =
-            if heap.expect(id, Kind::Tensor)?.owner == Owner::Caller { heap.copy(id, pool)? } else { id };
+        let tensor = match heap.get(id).kind {
+            Kind::Shape | Kind::Scalar => heap.tensor_of(id, pool)?,
+            // The caller may change an input and still read the last outputs.
+            _ if heap.expect(id, Kind::Tensor)?.owner == Owner::Caller => heap.copy(id, pool)?,
+            _ => id,
+        };
         let object = heap.get(tensor);
         let start = self.dims.len();
         self.table_memory.reserve(&mut self.dims, object.shape().len())?;

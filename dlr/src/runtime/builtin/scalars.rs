@@ -5,7 +5,7 @@ use crate::value::{Result, limits};
 
 /// A shape on the stack.
 #[derive(Default)]
-pub(super) struct Dims {
+pub(crate) struct Dims {
     values: [i64; limits::RANK as usize],
     rank: usize,
 }
@@ -15,6 +15,13 @@ impl Dims {
     pub fn set(&mut self, shape: &[i64]) {
         self.rank = shape.len();
         self.values[..shape.len()].copy_from_slice(shape);
+    }
+
+    /// Makes it that long, with any values. `rank` must be within the limit.
+    #[inline]
+    pub fn resize(&mut self, rank: usize) -> &mut [i64] {
+        self.rank = rank;
+        &mut self.values[..rank]
     }
 
     /// Takes `rank` integers of that many bits from `bytes`.

@@ -71,7 +71,7 @@ impl VmSession {
         let Self { heap, stack, results, context, module, .. } = self;
         for input in inputs.iter().filter_map(Input::view) {
             // SAFETY: the inputs are borrowed for the whole run, and `collect` copies any that are returned.
-            stack.push(unsafe { heap.borrow(input)? })?;
+            stack.push(unsafe { heap.borrow(input, module.program.bool_type)? })?;
         }
         let result = Machine { module, heap, stack, context, control }.run()?;
         let count = results.collect(result, heap, context.pool())?;

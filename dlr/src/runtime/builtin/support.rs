@@ -19,6 +19,8 @@ pub(super) fn check(artifact: &Artifact) -> Result<()> {
         Unsupported,
         "this is a Treelite model, which the built-in runtime does not run; use the libdlr runtime"
     );
+    let is_relax = artifact.kind() == ModelKind::Relax;
+    let way_out = if is_relax { "use TVM's own runtime" } else { VENDOR_RUNTIMES };
     let device = device_type(artifact);
     let module = library.blob.foreign_module.as_deref();
     let uses_tensorrt = module == Some("tensorrt")
@@ -29,15 +31,12 @@ pub(super) fn check(artifact: &Artifact) -> Result<()> {
         } else {
             device_name(device) + " (a GPU or other accelerator)"
         };
-        bail!(
-            Unsupported,
-            "the model needs {needed}, but the built-in runtime has only the CPU; {VENDOR_RUNTIMES}"
-        );
+        bail!(Unsupported, "the model needs {needed}, but the built-in runtime has only the CPU; {way_out}");
     }
     if let Some(module) = module {
         bail!(
             Unsupported,
-            "the library embeds a {module:?} module, which the built-in runtime cannot load; {VENDOR_RUNTIMES}"
+            "the library embeds a {module:?} module, which the built-in runtime cannot load; {way_out}"
         );
     }
     if let Program::Graph { graph, .. } = artifact.program()
@@ -48,7 +47,7 @@ pub(super) fn check(artifact: &Artifact) -> Result<()> {
         bail!(
             Unsupported,
             "the graph assigns to {target} in place, and the built-in runtime writes no tensor twice; \
-             {VENDOR_RUNTIMES}"
+             {way_out}"
         );
     }
     library.callbacks.iter().try_for_each(|name| host::check_function(name))?;
@@ -58,11 +57,12 @@ pub(super) fn check(artifact: &Artifact) -> Result<()> {
         ensure!(
             !is_unknown,
             Unsupported,
-            "the kernels call {import:?}, which the built-in runtime does not have; {VENDOR_RUNTIMES}"
+            "the kernels call {import:?}, which the built-in runtime does not have; {way_out}"
         );
     }
     let names = artifact.kernels().iter().map(|kernel| kernel.name());
-    let missing: Vec<_> = names.filter(|name| !library.functions.contains(*name)).collect();
+    // A Relax model's kernels are the names that its library was found to have.
+    let missing: Vec<_> = names.filter(|name| !is_relax && !library.functions.contains(*name)).collect();
     ensure!(
         missing.is_empty(),
         InvalidModel,

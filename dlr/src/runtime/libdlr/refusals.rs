@@ -20,7 +20,7 @@ pub(super) fn check_model(dlr: &Dlr, artifact: &Artifact) -> Result<()> {
         Program::Graph { weights, .. } => {
             artifact.has_graph_file() && (artifact.params_file().is_some() || weights.is_empty())
         }
-        Program::Treelite | Program::Relax => true,
+        Program::Treelite | Program::Relax(_) => true,
     };
     ensure!(
         has_own_files
@@ -46,7 +46,7 @@ pub(super) fn check_model(dlr: &Dlr, artifact: &Artifact) -> Result<()> {
             );
             Ok(())
         }
-        Program::Graph { .. } | Program::Relax => Ok(()),
+        Program::Graph { .. } | Program::Relax(_) => Ok(()),
     }
 }
 

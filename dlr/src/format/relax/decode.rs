@@ -1,0 +1,170 @@
+//! The tables of an executable as they are stored. Nothing in one has been checked against another.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::builtin::Note;
+use super::externals::{self, External};
+use crate::format::blob::{Generation, NEWER_RELAX};
+use crate::format::kernel::KernelInfo;
+use crate::format::library::Library;
+use crate::format::params::{StoredTensor, read_dtype, read_tensor};
+use crate::format::reader::Reader;
+use crate::value::{DType, RawType, Result, bail, ensure, limits};
+
+const MAGIC: u64 = 0xD225_DE2F_4214_151D;
+/// From TVM 0.23, which also began to spell `bool` as DLPack does.
+const MAGIC_WITH_SCOPES: u64 = MAGIC + 1;
+/// The same in every release.
+const VERSION: &str = "0.14";
+/// A longer string is cut short. Only messages and the names of dimensions come from one.
+const LONGEST_TEXT: usize = 1024;
+
+#[derive(Default)]
+pub(super) struct Tables {
+    pub entries: Vec<Entry>,
+    pub functions: Vec<StoredFunction>,
+    pub kernels: Vec<KernelInfo>,
+    pub constants: Vec<Constant>,
+    pub tensors: Vec<StoredTensor>,
+    pub shapes: Vec<Vec<i64>>,
+    /// For each instruction, its first word.
+    pub offsets: Vec<i64>,
+    pub words: Vec<i64>,
+    has_scopes: bool,
+}
+
+/// What a program means by a function's number.
+pub(super) enum Entry {
+    Function(u32),
+    Kernel(u32),
+    External(External),
+}
+
+pub(super) struct StoredFunction {
+    pub name: String,
+    pub params: Vec<String>,
+    pub registers: i64,
+    pub instructions: Range<i64>,
+}
+
+pub(super) enum Constant {
+    Tensor(u32),
+    Shape(u32),
+    Text(Note),
+    DType(RawType),
+    Integer(i64),
+    Float(u64),
+}
+
+pub(super) fn executable(bytes: &[u8], range: Range<usize>, library: &Library) -> Result<Tables> {
+    let reader = &mut Reader::new(bytes).section(range);
+    let magic = reader.u64()?;
+    ensure!(
+        magic == MAGIC || magic == MAGIC_WITH_SCOPES,
+        Unsupported,
+        "its executable begins with {magic:#018x}, {NEWER_RELAX}"
+    );
+    let version = reader.name()?;
+    ensure!(version == VERSION, Unsupported, "its executable has the version {version:?}, {NEWER_RELAX}");
+
+    let mut tables = Tables { has_scopes: magic == MAGIC_WITH_SCOPES, ..Tables::default() };
+    let mut lacking = Vec::new();
+    for _ in 0..reader.count()? {
+        lacking.extend(tables.read_function(reader, library)?);
+    }
+    externals::refuse_any(&lacking)?;
+    if tables.has_scopes {
+        reader.list(|reader| reader.i64().and_then(|_constant| externals::check_scope(&reader.name()?)))?;
+    }
+    for index in 0..reader.count()? {
+        let constant = tables.read_constant(reader, library.blob.generation);
+        tables.constants.push(constant.map_err(|error| error.within(format_args!("constant {index}")))?);
+    }
+    tables.offsets = reader.list(Reader::i64)?;
+    tables.words = reader.list(Reader::i64)?;
+    reader.finish()?;
+    Ok(tables)
+}
+
+impl Tables {
+    /// Development builds changed the spelling and the magic at different times, so a dtype counts first.
+    pub fn bool_type(&self) -> RawType {
+        let named = self.constants.iter().filter_map(|constant| match constant {
+            Constant::DType(dtype) => Some(*dtype),
+            _ => None,
+        });
+        let usual = if self.has_scopes { RawType::DLPACK_BOOL } else { DType::Bool.raw() };
+        let mut dtypes = named.chain(self.tensors.iter().map(|tensor| tensor.dtype));
+        dtypes.find(|dtype| dtype.is_bool()).unwrap_or(usual)
+    }
+
+    /// Returns its name if neither the library nor this VM has it.
+    fn read_function(&mut self, reader: &mut Reader, library: &Library) -> Result<Option<String>> {
+        let kind = reader.i32()?;
+        let name = reader.name()?;
+        let instructions = reader.i64()?..reader.i64()?;
+        let count = reader.i64()?;
+        let registers = reader.i64()?;
+        let params = reader.list(Reader::name)?;
+        let entry = match kind {
+            // TVM too asks the library first.
+            0 if library.functions.contains(&library.blob.generation.kernel_symbol(&name)) => {
+                self.kernels.push(KernelInfo { name, attributes: Vec::new() });
+                Entry::Kernel(self.kernels.len() as u32 - 1)
+            }
+            0 => match External::named(&name) {
+                Some(external) => Entry::External(external),
+                None => return Ok(Some(name)),
+            },
+            1 => {
+                let named = params.len();
+                ensure!(
+                    count == named as i64,
+                    InvalidModel,
+                    "function {name:?} takes {count} arguments, but names {named}"
+                );
+                self.functions.push(StoredFunction { name, params, registers, instructions });
+                Entry::Function(self.functions.len() as u32 - 1)
+            }
+            2 => bail!(
+                Unsupported,
+                "function {name:?} was built with exec_mode=\"compiled\", and needs TVM's own runtime; build it \
+                 with the default, \"bytecode\""
+            ),
+            _ => bail!(Unsupported, "function {name:?} is of kind {kind}, {NEWER_RELAX}"),
+        };
+        self.entries.push(entry);
+        Ok(None)
+    }
+
+    fn read_constant(&mut self, reader: &mut Reader, generation: Generation) -> Result<Constant> {
+        let [tensor, shape, text, dtype, integer, float] = match generation {
+            Generation::R1 => [0, 2, 3, 1, 4, 5],
+            Generation::R2 => [72, 71, 65, 5, 1, 3],
+            Generation::R3 => [70, 69, 65, 5, 1, 3],
+        };
+        Ok(match reader.i32()? {
+            tag if tag == tensor => {
+                self.tensors.push(read_tensor(reader)?);
+                Constant::Tensor(self.tensors.len() as u32 - 1)
+            }
+            tag if tag == shape => {
+                let dims = reader.list(Reader::i64)?;
+                limits::check("the rank", dims.len() as u64, limits::RANK)?;
+                self.shapes.push(dims);
+                Constant::Shape(self.shapes.len() as u32 - 1)
+            }
+            tag if tag == text => {
+                let bytes = reader.string()?;
+                Constant::Text(Note(Arc::from(String::from_utf8_lossy(
+                    &bytes[..bytes.len().min(LONGEST_TEXT)],
+                ))))
+            }
+            tag if tag == dtype => Constant::DType(read_dtype(reader)?),
+            tag if tag == integer => Constant::Integer(reader.i64()?),
+            tag if tag == float => Constant::Float(reader.u64()?),
+            tag => bail!(Unsupported, "it has the tag {tag}, {NEWER_RELAX}"),
+        })
+    }
+}

@@ -1,0 +1,250 @@
+//! From words to instructions, with the checks that TVM leaves out: every register, jump, index and arity.
+
+use dlr_sys::abi::kDLCPU;
+
+use super::builtin::{Builtin, Expected, Unique};
+use super::decode::{Entry, StoredFunction, Tables};
+use super::executable::{Callee, Executable, Function, Instruction, Value};
+use super::externals::{External, check_scope};
+use super::operands::{Operands, index};
+use crate::format::device::device_name;
+use crate::value::{Result, bail, ensure, error, limits, list};
+
+const CALL: i64 = 1;
+const RETURN: i64 = 2;
+const GOTO: i64 = 3;
+const IF: i64 = 4;
+
+pub(super) fn executable(tables: Tables) -> Result<Executable> {
+    let instructions = split_words(&tables)?;
+    let mut unclaimed = instructions.len();
+    let mut functions = Vec::new();
+    for stored in &tables.functions {
+        let verified =
+            claim(stored, &instructions, &mut unclaimed).and_then(|own| function(&tables, stored, own));
+        functions.push(verified.map_err(|error| error.within(format_args!("function {:?}", stored.name)))?);
+    }
+    let Some(main) = functions.iter().position(|function| function.name == "main") else {
+        let names = list(functions.iter().map(|function| &function.name));
+        bail!(
+            Unsupported,
+            "expected a function named \"main\", found {names}; give that name to the one to run"
+        );
+    };
+    let bool_type = tables.bool_type();
+    let Tables { tensors, shapes, kernels, .. } = tables;
+    Ok(Executable { bool_type, tensors, shapes, kernels, functions, main })
+}
+
+/// The words of each instruction. None can overlap another, so the work stays in proportion to the file.
+fn split_words(tables: &Tables) -> Result<Vec<&[i64]>> {
+    let ends = tables.offsets.iter().skip(1).copied().chain([tables.words.len() as i64]);
+    let words = |(&start, end): (&i64, i64)| {
+        let words = within(&tables.words, start..end);
+        words.ok_or_else(|| error!(InvalidModel, "an instruction claims the words from {start} to {end}"))
+    };
+    tables.offsets.iter().zip(ends).map(words).collect()
+}
+
+fn claim<'a, T>(stored: &StoredFunction, instructions: &'a [T], unclaimed: &mut usize) -> Result<&'a [T]> {
+    let range = &stored.instructions;
+    let own = within(instructions, range.clone()).filter(|own| (1..=*unclaimed).contains(&own.len()));
+    let own = own.ok_or_else(|| {
+        error!(InvalidModel, "it claims instructions {range:?}, but there are {}", instructions.len())
+    })?;
+    *unclaimed -= own.len();
+    Ok(own)
+}
+
+fn within<T>(items: &[T], range: std::ops::Range<i64>) -> Option<&[T]> {
+    items.get(usize::try_from(range.start).ok()?..usize::try_from(range.end).ok()?)
+}
+
+fn function(tables: &Tables, stored: &StoredFunction, instructions: &[&[i64]]) -> Result<Function> {
+    let params = stored.params.len();
+    let registers = stored.registers;
+    // An instruction writes at most one, and tables are sized by this number.
+    let most = params + instructions.len();
+    ensure!(
+        (params as i64..=most as i64).contains(&registers),
+        InvalidModel,
+        "expected {params} to {most} registers, found {registers}"
+    );
+    let registers = registers as u32;
+    let code = instructions.iter().enumerate().map(|(position, words)| {
+        let target =
+            |offset: i64| index("instruction", offset.saturating_add(position as i64), instructions.len());
+        instruction(Operands { tables, registers, words }, target)
+            .map_err(|error| error.within(format_args!("instruction {position}")))
+    });
+    let code = code.collect::<Result<_>>()?;
+    Ok(Function { name: stored.name.clone(), params: stored.params.clone(), registers, code })
+}
+
+/// `target` gives the position of the instruction at an offset from this one.
+fn instruction(mut operands: Operands, target: impl Fn(i64) -> Result<usize>) -> Result<Instruction> {
+    let read = |register| operands.register(register).map(|it| it.map_or(Value::Null, Value::Register));
+    Ok(match *operands.words {
+        [RETURN, register] => Instruction::Return(read(register)?),
+        [GOTO, offset] => Instruction::Goto(target(offset)?),
+        [IF, register, offset] => {
+            target(1)?;
+            Instruction::If { condition: read(register)?, otherwise: target(offset)? }
+        }
+        [CALL, dst, function, count, ..] if count == operands.words.len() as i64 - 4 => {
+            target(1)?;
+            let dst = operands.register(dst)?;
+            let entry = operands.entry(function)?;
+            operands.words = &operands.words[4..];
+            let (callee, args) = match *entry {
+                Entry::Function(function) => (Callee::Function(function), operands.remaining_values()?),
+                Entry::Kernel(kernel) => (Callee::Kernel(kernel), operands.remaining_values()?),
+                Entry::External(external) => external_call(external, &mut operands)?,
+            };
+            ensure!(operands.is_empty(), InvalidModel, "it has too many arguments");
+            check_arity(operands.tables, &callee, args.len())?;
+            Instruction::Call { callee, args, dst }
+        }
+        ref words => {
+            bail!(InvalidModel, "expected an instruction, found {} words: {}", words.len(), list(words))
+        }
+    })
+}
+
+fn check_arity(tables: &Tables, callee: &Callee, found: usize) -> Result<()> {
+    let arity = |function: u32| tables.functions[function as usize].params.len();
+    match *callee {
+        Callee::Function(function) => {
+            let expected = arity(function);
+            ensure!(expected == found, InvalidModel, "expected {expected} arguments, found {found}");
+        }
+        Callee::MakeClosure(function) => {
+            let most = arity(function);
+            ensure!(found <= most, InvalidModel, "expected at most {most} captured values, found {found}");
+        }
+        Callee::Closure => ensure!(found > 0, InvalidModel, "it has too few arguments"),
+        _ => {}
+    }
+    Ok(())
+}
+
+/// Takes the operands in the order that TVM passes them.
+fn external_call(external: External, from: &mut Operands) -> Result<(Callee, Vec<Value>)> {
+    let mut args = Vec::new();
+    let mut pass = |from: &mut Operands| from.value().map(|value| args.push(value));
+    let builtin = match external {
+        External::CallWithSizes => return Ok((Callee::Kernel(from.kernel()?), from.remaining_values()?)),
+        External::InvokeClosure => {
+            return from.vm().and_then(|()| Ok((Callee::Closure, from.remaining_values()?)));
+        }
+        External::MakeClosure => {
+            return Ok((Callee::MakeClosure(from.function()?), from.remaining_values()?));
+        }
+        External::MakeTuple => return Ok((Callee::MakeTuple, from.remaining_values()?)),
+        External::Identity => return Ok((Callee::Identity, vec![from.value()?])),
+        External::Null | External::Ignored => {
+            from.words = &[];
+            return Ok((Callee::Identity, vec![Value::Null]));
+        }
+        External::Field => {
+            let tuple = from.value()?;
+            return Ok((
+                Callee::Field(from.count("the index of a field", limits::ITEMS)? as u32),
+                vec![tuple],
+            ));
+        }
+        External::ToDevice => {
+            let tensor = from.value()?;
+            let device = from.integer()?;
+            ensure!(
+                device == i64::from(kDLCPU),
+                Unsupported,
+                "it copies a tensor to {}",
+                device_name(device)
+            );
+            let _device_id = from.integer()?;
+            check_scope(&from.text()?.0)?;
+            return Ok((Callee::Copy, vec![tensor]));
+        }
+        External::AllocShapeHeap => {
+            from.vm()?;
+            Builtin::AllocSizes(from.count("the number of symbolic sizes", limits::ITEMS)?)
+        }
+        External::AllocStorage => {
+            from.vm()?;
+            pass(from)?;
+            let device = from.integer()?;
+            ensure!(matches!(device, -1 | 0), Unsupported, "it allocates on device {device}, and a CPU is 0");
+            let dtype = from.dtype()?;
+            check_scope(&from.text()?.0)?;
+            Builtin::AllocStorage(dtype)
+        }
+        External::AllocTensor => {
+            (0..3).try_for_each(|_| pass(from))?;
+            let dtype = from.dtype()?;
+            check_scope(&from.text()?.0)?;
+            Builtin::AllocTensor(dtype)
+        }
+        External::Reshape => {
+            args = vec![from.value()?, Value::Integer(0), from.value()?];
+            Builtin::View(None)
+        }
+        External::View => {
+            let tensor = from.value()?;
+            let shape = from.value()?;
+            let dtype = from.dtype()?;
+            args = vec![tensor, from.value()?, shape];
+            Builtin::View(Some(dtype))
+        }
+        External::MatchShape | External::MatchInteger => {
+            (0..2).try_for_each(|_| pass(from))?;
+            let patterns = match external {
+                External::MatchShape => from.dimensions(Operands::pattern)?,
+                _ => [from.pattern()?].into(),
+            };
+            Builtin::Match(patterns, from.text()?)
+        }
+        _ => {
+            pass(from)?;
+            unary_builtin(external, from)?
+        }
+    };
+    Ok((Callee::Builtin(builtin), args))
+}
+
+/// One whose first operand, which has been taken, is its only value.
+fn unary_builtin(external: External, from: &mut Operands) -> Result<Builtin> {
+    let expected = match external {
+        External::MakeShape => return from.dimensions(Operands::size).map(Builtin::MakeShape),
+        External::MakeInteger => return from.size().map(Builtin::MakeInteger),
+        External::ShapeOf => return Ok(Builtin::ShapeOf),
+        External::ShapeToTensor => return Ok(Builtin::ShapeToTensor),
+        External::TensorToShape => return Ok(Builtin::TensorToShape),
+        External::Nonzero => return Ok(Builtin::Nonzero),
+        External::Unique => return unique(from).map(Builtin::Unique),
+        External::Assert => {
+            let message = from.text()?;
+            // The values for the message's gaps.
+            from.words = &[];
+            return Ok(Builtin::Assert(message));
+        }
+        External::CheckTensor => {
+            let rank = from.rank()?;
+            Expected::Tensor { dtype: from.dtype_if_any()?, rank }
+        }
+        External::CheckShape => Expected::Shape { rank: from.rank()? },
+        External::CheckTuple => {
+            Expected::Tuple { fields: from.count("the number of fields", limits::ITEMS)? }
+        }
+        External::CheckScalar => from.dtype().map(|_| Expected::Scalar)?,
+        _ => Expected::Function,
+    };
+    Ok(Builtin::Check(expected, from.text()?))
+}
+
+fn unique(from: &mut Operands) -> Result<Unique> {
+    let mut flag = || from.integer().map(|value| value != 0);
+    let [is_sorted, with_indexes, with_inverse, with_counts] = [flag()?, flag()?, flag()?, flag()?];
+    let axis = (!from.is_empty()).then(|| from.integer()).transpose()?;
+    Ok(Unique { is_sorted, with_indexes, with_inverse, with_counts, axis })
+}

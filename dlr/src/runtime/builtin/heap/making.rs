@@ -1,0 +1,194 @@
+//! Making each kind of value.
+#![allow(unsafe_code)]
+
+use std::ops::Range;
+use std::slice;
+
+use zerocopy::IntoBytes;
+
+use super::object::{Id, Kind, Owner};
+use super::table::Heap;
+use crate::host::Pool;
+use crate::runtime::builtin::scalars::Dims;
+use crate::value::{DType, EMPTY, RawType, Result, TensorView, bail, ensure, error};
+
+/// What every version of TVM's planner aligns offsets to.
+const OFFSET_ALIGNMENT: usize = 64;
+
+impl Heap {
+    /// # Safety
+    /// `tensor` must stay valid and unchanged for as long as the value, or a view of it, is read.
+    #[inline]
+    pub unsafe fn borrow(&mut self, tensor: TensorView, bool_type: RawType) -> Result<Id> {
+        let bytes = tensor.as_bytes();
+        let dtype = if tensor.dtype() == DType::Bool { bool_type } else { tensor.dtype().raw() };
+        let id = self.create(Kind::Tensor, Owner::Caller, bytes.as_ptr().cast_mut(), bytes.len())?;
+        self.describe(id, dtype, tensor.shape().iter().map(|&dim| dim as i64))
+    }
+
+    #[inline(always)]
+    pub fn storage(&mut self, len: usize, pool: &mut Pool) -> Result<Id> {
+        let block = pool.allocate(len)?;
+        let id = self.create(Kind::Storage, Owner::Run, block.start, len)?;
+        self.objects[id.0 as usize].block = block;
+        Ok(id)
+    }
+
+    /// `len` must be the size of such a tensor.
+    #[inline(always)]
+    pub fn tensor(&mut self, dtype: RawType, shape: &[i64], len: usize, pool: &mut Pool) -> Result<Id> {
+        let id = self.storage(len, pool)?;
+        self.objects[id.0 as usize].kind = Kind::Tensor;
+        self.describe(id, dtype, shape.iter().copied())
+    }
+
+    /// A new tensor, whose bytes `fill` must set. It may read any other value meanwhile.
+    #[inline]
+    pub fn build(
+        &mut self,
+        dtype: RawType,
+        shape: &[i64],
+        pool: &mut Pool,
+        fill: impl FnOnce(&Self, &mut [u8]),
+    ) -> Result<Id> {
+        let len = byte_count(dtype, shape)?;
+        let block = pool.allocate(len)?;
+        // SAFETY: a block has that many initialised bytes, and no live object leads to this one yet.
+        fill(self, unsafe { slice::from_raw_parts_mut(block.start, len) });
+        let id = self.create(Kind::Tensor, Owner::Run, block.start, len)?;
+        self.objects[id.0 as usize].block = block;
+        self.describe(id, dtype, shape.iter().copied())
+    }
+
+    /// A tensor that holds a copy of `bytes`, which must be as many as it has.
+    #[inline]
+    pub fn filled(&mut self, dtype: RawType, shape: &[i64], bytes: &[u8], pool: &mut Pool) -> Result<Id> {
+        self.build(dtype, shape, pool, |_, target| target.copy_from_slice(bytes))
+    }
+
+    /// A tensor of rank 1 that holds a copy of `bytes`.
+    #[inline]
+    pub fn vector(&mut self, dtype: DType, bytes: &[u8], pool: &mut Pool) -> Result<Id> {
+        self.filled(dtype.raw(), &[(bytes.len() / dtype.size()) as i64], bytes, pool)
+    }
+
+    pub fn copy(&mut self, source: Id, pool: &mut Pool) -> Result<Id> {
+        let original = self.expect(source, Kind::Tensor)?;
+        let dtype = original.dtype();
+        let dims = Dims::from(original.shape());
+        self.build(dtype, &dims, pool, |heap, target| target.copy_from_slice(heap.get(source).bytes()))
+    }
+
+    /// A shape's dimensions or a scalar, as a tensor.
+    pub fn tensor_of(&mut self, id: Id, pool: &mut Pool) -> Result<Id> {
+        let object = self.get(id);
+        let dtype = object.dtype();
+        let values = Dims::from(object.shape());
+        match object.kind {
+            Kind::Shape => self.vector(DType::I64, values.as_bytes(), pool),
+            Kind::Scalar if dtype.is_bool() => self.filled(dtype, &[], &[u8::from(values[0] != 0)], pool),
+            Kind::Scalar => self.filled(dtype, &[], values.as_bytes(), pool),
+            _ => Err(object.is_not(Kind::Shape)),
+        }
+    }
+
+    /// The bytes of a tensor that belongs to the run.
+    #[inline]
+    pub fn bytes_mut(&mut self, id: Id) -> Result<&mut [u8]> {
+        let tensor = self.expect(id, Kind::Tensor)?;
+        ensure!(tensor.owner == Owner::Run, Execution, "it would write to a constant or an input");
+        // SAFETY: the run's memory may be written, and every way to it is through this heap.
+        Ok(unsafe { slice::from_raw_parts_mut(tensor.raw.data.cast(), tensor.len) })
+    }
+
+    /// `dims` must be no more than a tensor can have.
+    #[inline]
+    pub fn shape(&mut self, dims: &[i64]) -> Result<Id> {
+        let id = self.create(Kind::Shape, Owner::Run, EMPTY.as_ptr(), 0)?;
+        self.describe(id, DType::I64.raw(), dims.iter().copied())
+    }
+
+    /// `dtype` must be `bool`, `int64` or `float64`.
+    #[inline]
+    pub fn scalar(&mut self, dtype: DType, bits: i64) -> Result<Id> {
+        let id = self.create(Kind::Scalar, Owner::Run, EMPTY.as_ptr(), 0)?;
+        self.describe(id, dtype.raw(), [bits].into_iter())
+    }
+
+    /// As [`view`](Self::view), but a copy if kernels could not use the tensor where it lies.
+    #[inline]
+    pub fn view_or_copy(
+        &mut self,
+        base: Id,
+        offset: i64,
+        dtype: RawType,
+        shape: &[i64],
+        pool: &mut Pool,
+    ) -> Result<Id> {
+        if offset % OFFSET_ALIGNMENT as i64 == 0 {
+            return self.view(base, offset, dtype, shape);
+        }
+        let part = self.part(base, offset, dtype, shape)?;
+        self.build(dtype, shape, pool, |heap, target| target.copy_from_slice(&heap.get(base).bytes()[part]))
+    }
+
+    /// The bytes of `base` that such a tensor covers.
+    #[inline(always)]
+    fn part(&self, base: Id, offset: i64, dtype: RawType, shape: &[i64]) -> Result<Range<usize>> {
+        let object = self.get(base);
+        if !matches!(object.kind, Kind::Storage | Kind::Tensor) {
+            return Err(object.is_not(Kind::Storage));
+        }
+        let len = byte_count(dtype, shape)?;
+        let available = object.len;
+        let start =
+            usize::try_from(offset).ok().filter(|&start| start <= available && len <= available - start);
+        let Some(start) = start else {
+            bail!(
+                Execution,
+                "{dtype}{shape:?} at offset {offset} does not fit its storage of {available} bytes"
+            );
+        };
+        Ok(start..start + len)
+    }
+
+    /// A tensor in the memory of `base`, a storage or another tensor.
+    #[inline]
+    pub fn view(&mut self, base: Id, offset: i64, dtype: RawType, shape: &[i64]) -> Result<Id> {
+        let Range { start, end } = self.part(base, offset, dtype, shape)?;
+        let object = self.get(base);
+        ensure!(
+            start % OFFSET_ALIGNMENT == 0,
+            Execution,
+            "expected an offset in steps of {OFFSET_ALIGNMENT}, found {start}"
+        );
+        let keeper = if object.link == Id::NOTHING { base } else { object.link };
+        let id = self.create(
+            Kind::Tensor,
+            object.owner,
+            object.raw.data.cast::<u8>().wrapping_add(start),
+            end - start,
+        )?;
+        self.objects[id.0 as usize].link = self.retain(keeper);
+        self.describe(id, dtype, shape.iter().copied())
+    }
+
+    /// A tuple or a closure.
+    #[inline]
+    pub fn record(&mut self, kind: Kind, tag: u32, fields: impl ExactSizeIterator<Item = Id>) -> Result<Id> {
+        let id = self.create(kind, Owner::Run, EMPTY.as_ptr(), 0)?;
+        self.objects[id.0 as usize].tag = tag;
+        self.table_memory.reserve(&mut self.objects[id.0 as usize].fields, fields.len())?;
+        for field in fields {
+            self.retain(field);
+            self.objects[id.0 as usize].fields.push(field);
+        }
+        Ok(id)
+    }
+}
+
+#[inline]
+pub(crate) fn byte_count(dtype: RawType, shape: &[i64]) -> Result<usize> {
+    let count = dtype.byte_count(shape.iter().copied());
+    count.ok_or_else(|| error!(Execution, "{dtype}{shape:?} is not a possible tensor"))
+}

@@ -1,0 +1,137 @@
+//! One value of the VM.
+#![allow(unsafe_code)]
+
+use std::{ptr, slice};
+
+use dlr_sys::abi::{DLDevice, DLTensor, kDLCPU};
+
+use crate::host::Block;
+use crate::value::{DType, EMPTY, Error, RawType, error};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Id(pub(super) u32);
+
+impl Id {
+    /// The value of an empty register.
+    pub const NOTHING: Self = Self(0);
+
+    #[inline]
+    pub fn fixed(index: u32) -> Self {
+        Self(index + 1)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Nothing,
+    Storage,
+    Tensor,
+    Tuple,
+    Closure,
+    Shape,
+    Scalar,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Nothing => "an empty register",
+            Self::Storage => "a storage",
+            Self::Tensor => "a tensor",
+            Self::Tuple => "a tuple",
+            Self::Closure => "a closure",
+            Self::Shape => "a shape",
+            Self::Scalar => "a scalar",
+        }
+    }
+}
+
+/// Whose memory a tensor is in. Kernels may write only to the run's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Owner {
+    Run,
+    Caller,
+    Module,
+}
+
+/// For a storage or tensor, `raw.data` leads to `len` initialised bytes while the object lives.
+pub(crate) struct Object {
+    pub(super) count: usize,
+    pub kind: Kind,
+    pub owner: Owner,
+    /// A tuple's tag, or a closure's function.
+    pub tag: u32,
+    /// For a view, the object that keeps its memory. For a dead object, the next one in its list.
+    pub(super) link: Id,
+    pub(super) len: usize,
+    pub(super) raw: DLTensor,
+    pub(super) block: Block,
+    /// Of a tensor or a shape. A scalar keeps its bits here, as one item.
+    pub(super) shape: Vec<i64>,
+    pub(super) fields: Vec<Id>,
+}
+
+impl Object {
+    pub(super) fn blank() -> Self {
+        let raw = DLTensor {
+            data: EMPTY.as_ptr().cast(),
+            device: DLDevice { device_type: kDLCPU, device_id: 0 },
+            ndim: 0,
+            dtype: DType::U8.raw().into(),
+            shape: ptr::null_mut(),
+            strides: ptr::null_mut(),
+            byte_offset: 0,
+        };
+
+        Self {
+            count: 0,
+            kind: Kind::Nothing,
+            owner: Owner::Run,
+            tag: 0,
+            link: Id::NOTHING,
+            len: 0,
+            raw,
+            block: Block::EMPTY,
+            shape: Vec::new(),
+            fields: Vec::new(),
+        }
+    }
+
+    #[inline]
+    pub fn raw(&self) -> &DLTensor {
+        &self.raw
+    }
+
+    #[inline]
+    pub fn dtype(&self) -> RawType {
+        self.raw.dtype.into()
+    }
+
+    #[inline]
+    pub fn shape(&self) -> &[i64] {
+        &self.shape
+    }
+
+    #[inline]
+    pub fn fields(&self) -> &[Id] {
+        &self.fields
+    }
+
+    /// A tensor's or storage's bytes, and none for anything else.
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: this is the type's invariant. Only kernels write, and none runs while the heap is
+        // borrowed for this.
+        unsafe { slice::from_raw_parts(self.raw.data.cast(), self.len) }
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    #[cold]
+    pub fn is_not(&self, expected: Kind) -> Error {
+        error!(Execution, "expected {}, found {}", expected.name(), self.kind.name())
+    }
+}

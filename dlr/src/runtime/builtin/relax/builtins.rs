@@ -1,0 +1,162 @@
+//! Relax's built-in functions. TVM trusts every slot and size in them, and these check each.
+
+use super::search;
+use crate::format::relax::builtin::{Builtin, Expected, Note, Pattern, Size};
+use crate::host::Pool;
+use crate::runtime::builtin::heap::{Heap, Id, Kind, Object, byte_count};
+use crate::runtime::builtin::scalars::Dims;
+use crate::value::{DType, Error, ErrorKind, Result, bail, ensure, error};
+
+/// `arg` gives the values that [`Builtin`] lists. `dims` is room for a shape.
+#[inline(always)]
+pub(crate) fn execute(
+    builtin: &Builtin,
+    arg: impl Fn(usize) -> Id,
+    heap: &mut Heap,
+    dims: &mut Dims,
+    pool: &mut Pool,
+) -> Result<Id> {
+    match *builtin {
+        Builtin::AllocSizes(count) => heap.tensor(DType::I64.raw(), &[count as i64], count * 8, pool),
+        Builtin::Check(expected, ref note) => check(heap.get(arg(0)), expected, note).map(|()| Id::NOTHING),
+        Builtin::Match(ref patterns, ref note) => {
+            let value = heap.get(arg(0));
+            if !matches!(value.kind, Kind::Tensor | Kind::Shape | Kind::Scalar) {
+                return Err(value.is_not(Kind::Tensor));
+            }
+            dims.set(value.shape());
+            let sizes =
+                if heap.get(arg(1)).kind == Kind::Nothing { &mut [] } else { heap.bytes_mut(arg(1))? };
+            match_shape(dims, patterns, sizes).map_err(|error| noted(error, note)).map(|()| Id::NOTHING)
+        }
+        Builtin::MakeShape(ref sizes) => {
+            let table = heap.get(arg(0)).bytes();
+            for (dim, &size) in dims.resize(sizes.len()).iter_mut().zip(sizes) {
+                *dim = size_in(table, size)?;
+            }
+            heap.shape(dims)
+        }
+        Builtin::MakeInteger(size) => heap.scalar(DType::I64, size_in(heap.get(arg(0)).bytes(), size)?),
+        Builtin::AllocStorage(dtype) => {
+            let shape = heap.expect(arg(0), Kind::Shape)?.shape();
+            // As when an image is smaller than a window.
+            ensure!(
+                shape.iter().all(|&size| size >= 0),
+                ShapeMismatch,
+                "a tensor would have a negative size"
+            );
+            heap.storage(byte_count(dtype, shape)?, pool)
+        }
+        Builtin::AllocTensor(dtype) | Builtin::View(Some(dtype)) => {
+            dims.set(heap.expect(arg(2), Kind::Shape)?.shape());
+            heap.view_or_copy(arg(0), heap.expect(arg(1), Kind::Scalar)?.shape()[0], dtype, dims, pool)
+        }
+        Builtin::View(None) => {
+            dims.set(heap.expect(arg(2), Kind::Shape)?.shape());
+            heap.view(arg(0), 0, heap.expect(arg(0), Kind::Tensor)?.dtype(), dims)
+        }
+        Builtin::ShapeOf => {
+            dims.set(heap.expect(arg(0), Kind::Tensor)?.shape());
+            heap.shape(dims)
+        }
+        Builtin::TensorToShape => {
+            read_shape(heap.expect(arg(0), Kind::Tensor)?, dims).and_then(|()| heap.shape(dims))
+        }
+        Builtin::ShapeToTensor => heap.tensor_of(arg(0), pool),
+        Builtin::Nonzero => search::nonzero(arg(0), heap, pool),
+        Builtin::Unique(unique) => search::unique(arg(0), unique, heap, pool),
+        Builtin::Assert(ref message) => {
+            ensure!(heap.is_true(arg(0))?, InvalidInput, "an assertion failed: {:?}", message.to_string());
+            Ok(Id::NOTHING)
+        }
+    }
+}
+
+#[inline]
+fn check(value: &Object, expected: Expected, note: &Note) -> Result<()> {
+    let has_rank = |rank: Option<usize>| rank.is_none_or(|rank| rank == value.shape().len());
+    let failure = match (expected, value.kind) {
+        (Expected::Tensor { dtype: Some(dtype), .. }, Kind::Tensor) if dtype != value.dtype() => {
+            ErrorKind::TypeMismatch
+        }
+        (Expected::Tensor { rank, .. }, Kind::Tensor) | (Expected::Shape { rank }, Kind::Shape) => {
+            if has_rank(rank) {
+                return Ok(());
+            }
+            ErrorKind::ShapeMismatch
+        }
+        (Expected::Tuple { fields }, Kind::Tuple) if fields == value.fields().len() => return Ok(()),
+        (Expected::Scalar, Kind::Scalar) | (Expected::Function, Kind::Closure) => return Ok(()),
+        _ => ErrorKind::Execution,
+    };
+    Err(noted(Error::new(failure, format_args!("expected {expected}, found {}", describe(value))), note))
+}
+
+#[cold]
+fn describe(value: &Object) -> String {
+    match value.kind {
+        Kind::Tensor => format!("{}{:?}", value.dtype(), value.shape()),
+        Kind::Shape => format!("the shape {:?}", value.shape()),
+        Kind::Tuple => format!("a tuple of {}", value.fields().len()),
+        kind => kind.name().into(),
+    }
+}
+
+#[cold]
+fn noted(error: Error, note: &Note) -> Error {
+    match note.to_string() {
+        text if text.is_empty() => error,
+        text => Error::new(error.kind(), format_args!("{error} ({text})")),
+    }
+}
+
+#[inline]
+fn match_shape(shape: &[i64], patterns: &[Pattern], sizes: &mut [u8]) -> Result<()> {
+    let rank = patterns.len();
+    ensure!(shape.len() == rank, ShapeMismatch, "expected rank {rank}, found shape {shape:?}");
+    for (axis, (&found, &pattern)) in shape.iter().zip(patterns).enumerate() {
+        let expected = match pattern {
+            Pattern::Fixed(size) => size,
+            Pattern::Same(slot) => size_in(sizes, Size::Slot(slot))?,
+            Pattern::Any => continue,
+            Pattern::Store(slot) => {
+                let Some(place) = sizes.as_chunks_mut().0.get_mut(slot) else { return Err(no_slot(slot)) };
+                *place = found.to_ne_bytes();
+                continue;
+            }
+        };
+        ensure!(
+            found == expected,
+            ShapeMismatch,
+            "expected {expected} on axis {axis}, found shape {shape:?}"
+        );
+    }
+    Ok(())
+}
+
+#[inline]
+fn size_in(sizes: &[u8], size: Size) -> Result<i64> {
+    match size {
+        Size::Fixed(size) => Ok(size),
+        Size::Slot(slot) => {
+            sizes.as_chunks().0.get(slot).map(|&bytes| i64::from_ne_bytes(bytes)).ok_or_else(|| no_slot(slot))
+        }
+    }
+}
+
+#[cold]
+fn no_slot(slot: usize) -> Error {
+    error!(Execution, "there is no symbolic size {slot}")
+}
+
+/// Kernels take a size on trust, and TVM lets a negative one through.
+fn read_shape(tensor: &Object, dims: &mut Dims) -> Result<()> {
+    let dtype = DType::from_raw(tensor.dtype());
+    let (&[rank], Ok(DType::I16 | DType::I32 | DType::I64)) = (tensor.shape(), dtype) else {
+        bail!(Execution, "expected a list of integers as a shape, found {}", describe(tensor));
+    };
+    dims.read(rank as usize, tensor.dtype().bits, tensor.bytes())?;
+    let shape = &dims[..];
+    ensure!(shape.iter().all(|&size| size >= 0), InvalidInput, "expected a shape, found {shape:?}");
+    Ok(())
+}

@@ -1,0 +1,220 @@
+//! From a verified Relax executable to the machine's program.
+//!
+//! Registers keep their numbers, and are released where the program says. Tail calls are marked, so a
+//! loop takes no more memory the longer it runs.
+//!
+//! A kernel may overwrite an argument, and no file says which does. Inputs must persist and constants
+//! are shared, so such a kernel gets a copy. Every input that `main` checks is copied. Weights are too
+//! large for that, and are copied only for a kernel that has no new tensor to write.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::format::relax::builtin::Builtin;
+use crate::format::relax::executable::{Callee, Executable, Function, Instruction, Register, Value};
+use crate::runtime::builtin::program::{self, Cell, LONGEST_TAIL, Op, Operand, Program, Routine, Slot};
+use crate::value::DType;
+
+pub(crate) fn lower(executable: &Executable) -> Program {
+    let mut fixed = FixedValues { executable, indexes: HashMap::new(), cells: Vec::new() };
+    let mut code = Vec::new();
+    let mut routines = Vec::new();
+    for (index, function) in executable.functions.iter().enumerate() {
+        let entry = code.len();
+        let mut lowering = Lowering::new(function, &mut fixed, &mut code);
+        lowering.append(index == executable.main);
+        let slots = lowering.slots();
+        routines.push(Routine { name: function.name.clone(), entry, params: function.params.len(), slots });
+    }
+    let main = executable.main as u32;
+    Program { code, functions: routines, main, cells: fixed.cells, bool_type: executable.bool_type }
+}
+
+struct FixedValues<'a> {
+    executable: &'a Executable,
+    indexes: HashMap<Value, u32>,
+    cells: Vec<Cell>,
+}
+
+impl FixedValues<'_> {
+    fn operand(&mut self, value: Value) -> Operand {
+        if let Some(&index) = self.indexes.get(&value) {
+            return Operand::Fixed(index);
+        }
+        let cell = match value {
+            Value::Register(register) => return Operand::Slot(register),
+            Value::Tensor(index) => return Operand::Fixed(index),
+            Value::Null => Cell::Nothing,
+            Value::Integer(value) => Cell::Scalar(DType::I64, value),
+            Value::Float(bits) => Cell::Scalar(DType::F64, bits as i64),
+            Value::Shape(index) => Cell::Shape(self.executable.shapes[index as usize].clone()),
+            Value::Function(function) => Cell::Function(function),
+        };
+        let index = (self.executable.tensors.len() + self.cells.len()) as u32;
+        self.cells.push(cell);
+        self.indexes.insert(value, index);
+        Operand::Fixed(index)
+    }
+}
+
+struct Lowering<'a, 'e> {
+    function: &'a Function,
+    fixed: &'a mut FixedValues<'e>,
+    ops: &'a mut Vec<Op>,
+    /// For the position of each kernel that has no new tensor to write, what it might write instead.
+    overwritten: HashMap<usize, Vec<Value>>,
+    /// The constants among those. Each gets a slot, in which a copy can take its place.
+    constant_slots: HashMap<u32, Slot>,
+}
+
+impl<'a, 'e> Lowering<'a, 'e> {
+    fn new(function: &'a Function, fixed: &'a mut FixedValues<'e>, ops: &'a mut Vec<Op>) -> Self {
+        Self { function, fixed, ops, overwritten: find_overwritten(function), constant_slots: HashMap::new() }
+    }
+
+    /// For results that the program drops. It comes after the registers, and the constants' slots after it.
+    fn spare_slot(&self) -> Slot {
+        self.function.registers
+    }
+
+    fn slots(&self) -> usize {
+        self.spare_slot() as usize + 1 + self.constant_slots.len()
+    }
+
+    fn append(&mut self, is_main: bool) {
+        let entry = self.ops.len();
+        self.open(is_main);
+        let code = &self.function.code;
+        let targets = code.iter().filter_map(|instruction| match *instruction {
+            Instruction::Goto(target) | Instruction::If { otherwise: target, .. } => Some(target),
+            _ => None,
+        });
+        let mut starts: HashMap<_, _> = targets.map(|target| (target, 0)).collect();
+        for (position, instruction) in code.iter().enumerate() {
+            starts.entry(position).and_modify(|start| *start = self.ops.len());
+            for value in self.overwritten.remove(&position).unwrap_or_default() {
+                if let Operand::Slot(slot) = self.operand(value) {
+                    self.ops.push(Op::Own(slot));
+                }
+            }
+            let op = match *instruction {
+                Instruction::Call { callee: Callee::Identity, dst: None, .. } => continue,
+                Instruction::Call { ref callee, ref args, dst } => self.call(position, callee, args, dst),
+                Instruction::Return(value) => Op::Return(self.operand(value)),
+                Instruction::Goto(target) => Op::Jump(target),
+                Instruction::If { condition, otherwise } => {
+                    Op::Unless { condition: self.operand(condition), otherwise }
+                }
+            };
+            self.ops.push(op);
+        }
+        for op in &mut self.ops[entry..] {
+            if let Op::Jump(target) | Op::Unless { otherwise: target, .. } = op {
+                *target = starts[target];
+            }
+        }
+    }
+
+    /// Copies the checked inputs, and fills the constants' slots.
+    fn open(&mut self, is_main: bool) {
+        let inputs = if is_main { self.function.params.len() as Register } else { 0 };
+        let mut copied = HashSet::new();
+        for (position, instruction) in self.function.code.iter().enumerate() {
+            if let Instruction::Call { callee: Callee::Builtin(Builtin::Check(..)), args, .. } = instruction
+                && let [Value::Register(register)] = args[..]
+                && register < inputs
+                && copied.insert(register)
+            {
+                self.ops.push(Op::Own(register));
+            }
+            for &value in self.overwritten.get(&position).into_iter().flatten() {
+                if let Value::Tensor(index) = value
+                    && !self.constant_slots.contains_key(&index)
+                {
+                    let dst = self.slots() as Slot;
+                    self.constant_slots.insert(index, dst);
+                    self.ops.push(Op::Move { source: Operand::Fixed(index), dst });
+                }
+            }
+        }
+    }
+
+    fn operand(&mut self, value: Value) -> Operand {
+        match value {
+            Value::Tensor(index) if self.constant_slots.contains_key(&index) => {
+                Operand::Slot(self.constant_slots[&index])
+            }
+            _ => self.fixed.operand(value),
+        }
+    }
+
+    fn call(&mut self, position: usize, callee: &Callee, values: &[Value], result: Option<Register>) -> Op {
+        let args: Box<[_]> = values.iter().map(|&value| self.operand(value)).collect();
+        let dst = result.unwrap_or(self.spare_slot());
+        let unless_returned = || Some(dst).filter(|_| !self.is_returned(position, dst));
+        match *callee {
+            Callee::Kernel(kernel) => Op::RelaxKernel { kernel, args, dst: result },
+            Callee::Function(function) => {
+                Op::Call { callee: program::Callee::Function(function), args, dst: unless_returned() }
+            }
+            Callee::Closure => {
+                let callee = program::Callee::RelaxClosure(args[0]);
+                Op::Call { callee, args: args[1..].into(), dst: unless_returned() }
+            }
+            Callee::MakeClosure(function) => Op::Closure { function, captured: args, dst },
+            Callee::MakeTuple => Op::Tuple { tag: 0, fields: args, dst },
+            Callee::Field(index) => Op::Field { tuple: args[0], index, dst },
+            Callee::Identity => Op::Move { source: args[0], dst },
+            Callee::Copy => Op::Copy { tensor: args[0], dst },
+            Callee::Builtin(ref builtin) => {
+                Op::Builtin { builtin: Box::new(builtin.clone()), args, dst: result }
+            }
+        }
+    }
+
+    /// Whether the result of the call at `position` is returned without further ado.
+    fn is_returned(&self, position: usize, mut holder: Register) -> bool {
+        let mut next = position + 1;
+        for _ in 0..LONGEST_TAIL {
+            next = match self.function.code[next] {
+                Instruction::Return(value) => return value == Value::Register(holder),
+                Instruction::Goto(target) => target,
+                Instruction::Call { callee: Callee::Identity, ref args, dst } => {
+                    match dst {
+                        Some(dst) if args[0] == Value::Register(holder) => holder = dst,
+                        Some(dst) if dst == holder => return false,
+                        _ => {}
+                    }
+                    next + 1
+                }
+                _ => return false,
+            };
+        }
+        false
+    }
+}
+
+fn find_overwritten(function: &Function) -> HashMap<usize, Vec<Value>> {
+    let mut overwritten = HashMap::new();
+    // Tensors that have been allocated, and not yet given to a kernel.
+    let mut fresh = HashSet::new();
+    // What is the run's own in any case.
+    let mut own = HashSet::new();
+    for (position, instruction) in function.code.iter().enumerate() {
+        let Instruction::Call { callee, args, dst } = instruction else { continue };
+        let made = dst.map(Value::Register);
+        match callee {
+            Callee::Builtin(Builtin::AllocTensor(_)) => fresh.extend(made),
+            Callee::Builtin(Builtin::AllocSizes(_) | Builtin::MakeInteger(_)) => own.extend(made),
+            Callee::Kernel(_) => {
+                let written: Vec<_> = args.iter().filter(|arg| fresh.remove(arg)).collect();
+                if written.is_empty() {
+                    overwritten
+                        .insert(position, args.iter().copied().filter(|arg| !own.contains(arg)).collect());
+                }
+                own.extend(written);
+            }
+            _ => {}
+        }
+    }
+    overwritten
+}

@@ -1,0 +1,7 @@
+//! What is particular to Relax. The tests of every fixture cover its results.
+
+mod assembler;
+mod interface;
+mod programs;
+mod refusals;
+mod running;
