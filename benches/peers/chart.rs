@@ -13,7 +13,9 @@ const BAR_PITCH: u32 = 15;
 fn colour(peer: Peer) -> &'static str {
     match peer {
         Peer::Builtin | Peer::Isolated | Peer::TwoForks => OURS,
-        Peer::Tvm | Peer::TvmWithoutSpinning | Peer::Onnxruntime | Peer::OneFork => "#8c959f",
+        Peer::Tvm | Peer::TvmWithoutSpinning | Peer::TvmRelax | Peer::Onnxruntime | Peer::OneFork => {
+            "#8c959f"
+        }
         Peer::Libdlr | Peer::OpenVino => "#c2c9d1",
     }
 }
@@ -21,7 +23,7 @@ fn colour(peer: Peer) -> &'static str {
 pub fn svg(machine: &str, rows: &[Row]) -> String {
     let mut body = String::new();
     let mut y = MARGIN;
-    let drawn = [Table::Latency, Table::Load, Table::Memory, Table::Onnxruntime];
+    let drawn = [Table::Latency, Table::Load, Table::Memory, Table::Relax, Table::Onnxruntime];
     for (table, rows) in tables(rows).filter(|(table, _)| drawn.contains(table)) {
         body += &text(MARGIN, y + 14, HEADING, table.heading());
         y += 28;

@@ -1,7 +1,8 @@
-//! The built-in runtime against TVM 0.19, libdlr 1.6, onnxruntime and OpenVINO.
+//! The built-in runtime against TVM 0.19 and 0.27, libdlr 1.6, onnxruntime and OpenVINO.
 //!
 //! `cargo bench --bench peers [-- [FILTER] [--svg] [--quick]]`
 //! `cargo bench --bench peers -- --zoo [MODEL...] [--svg] [--quick]`
+//! `cargo bench --bench peers -- --variants [MODEL...] [--quick]`
 //!
 //! `FILTER` keeps the comparisons whose titles contain it, `--svg` draws the manual's chart, and
 //! `--quick` shows that it all works, with figures that are too rough to quote.
@@ -41,21 +42,27 @@ fn main() -> Result<()> {
     let mut words = Vec::new();
     let mut draws = false;
     let mut is_zoo = false;
+    let mut is_variants = false;
     let mut effort = Effort::FULL;
     for argument in &arguments {
         match argument.as_str() {
             "--bench" => {}
             "--svg" => draws = true,
             "--zoo" => is_zoo = true,
+            "--variants" => is_variants = true,
             "--quick" => effort = Effort::QUICK,
             flag if flag.starts_with('-') => {
-                bail!("expected a filter, --zoo, --svg or --quick, found {flag}")
+                bail!("expected a filter, --zoo, --variants, --svg or --quick, found {flag}")
             }
             text => words.push(text.to_lowercase()),
         }
     }
 
     let machine = machine::describe()?;
+    if is_variants {
+        print!("{}", zoo::compare_variants(&words, &machine, effort)?);
+        return Ok(());
+    }
     let compare = if is_zoo { zoo::compare } else { compare };
     let (tables, chart) = compare(&words, &machine, effort)?;
     print!("{tables}");

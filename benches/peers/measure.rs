@@ -19,13 +19,27 @@ pub struct Effort {
     pub zoo_rounds: usize,
     /// Each in a fresh process.
     pub zoo_loads: usize,
+    /// Many and short, to tell apart times that differ by a hundredth.
+    pub variant_rounds: usize,
 }
 
 impl Effort {
-    pub const FULL: Self =
-        Self { rounds: 20, seconds_per_round: 0.12, slow_frames: 10, zoo_rounds: 9, zoo_loads: 3 };
-    pub const QUICK: Self =
-        Self { rounds: 1, seconds_per_round: 0.05, slow_frames: 2, zoo_rounds: 1, zoo_loads: 1 };
+    pub const FULL: Self = Self {
+        rounds: 20,
+        seconds_per_round: 0.12,
+        slow_frames: 10,
+        zoo_rounds: 9,
+        zoo_loads: 3,
+        variant_rounds: 30,
+    };
+    pub const QUICK: Self = Self {
+        rounds: 1,
+        seconds_per_round: 0.05,
+        slow_frames: 2,
+        zoo_rounds: 1,
+        zoo_loads: 1,
+        variant_rounds: 1,
+    };
 }
 
 pub fn rows(comparison: &Comparison, effort: Effort) -> Result<Vec<Row>> {
@@ -45,6 +59,13 @@ pub fn rows(comparison: &Comparison, effort: Effort) -> Result<Vec<Row>> {
             Ok([times, process.ask("peak")?, process.ask("buffers")?].concat())
         })?;
         let name = comparison.name;
+        if comparison.work.is_relax() {
+            return Ok(vec![
+                row(Table::Relax, format!("{name}, load alone"), Unit::Seconds, &figures, 0),
+                row(Table::Relax, format!("{name}, load and first run"), Unit::Seconds, &figures, 1),
+                row(Table::Relax, format!("{name}, peak resident memory"), Unit::Bytes, &figures, 2),
+            ]);
+        }
         return Ok(vec![
             row(Table::Load, format!("{name}, load alone"), Unit::Seconds, &figures, 0),
             row(Table::Load, format!("{name}, load and first run"), Unit::Seconds, &figures, 1),
@@ -70,6 +91,7 @@ pub fn rows(comparison: &Comparison, effort: Effort) -> Result<Vec<Row>> {
         Aspect::Forks => Table::Forks,
         Aspect::Isolation => Table::Isolation,
         Aspect::AgainstOnnxruntime => Table::Onnxruntime,
+        _ if comparison.work.is_relax() => Table::Relax,
         Aspect::Latency | Aspect::Footprint => Table::Latency,
     };
     let figures = ask(effort.rounds, format!("time {}", effort.seconds_per_round))?;

@@ -8,6 +8,8 @@ pub enum Peer {
     Tvm,
     /// TVM, told to put its threads to sleep as soon as they have no work.
     TvmWithoutSpinning,
+    /// The Relax VM of Apache's newest wheel.
+    TvmRelax,
     Libdlr,
     Onnxruntime,
     OpenVino,
@@ -16,11 +18,12 @@ pub enum Peer {
 }
 
 impl Peer {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Builtin,
         Self::Isolated,
         Self::Tvm,
         Self::TvmWithoutSpinning,
+        Self::TvmRelax,
         Self::Libdlr,
         Self::Onnxruntime,
         Self::OpenVino,
@@ -34,6 +37,7 @@ impl Peer {
             Self::Isolated => "dlr, isolated",
             Self::Tvm => "TVM 0.19",
             Self::TvmWithoutSpinning => "TVM 0.19, no spin",
+            Self::TvmRelax => "TVM 0.27",
             Self::Libdlr => "libdlr 1.6",
             Self::Onnxruntime => "onnxruntime",
             Self::OpenVino => "OpenVINO",

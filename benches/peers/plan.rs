@@ -13,7 +13,16 @@ pub enum Work {
     },
     /// With the kernels that this project generates. The ONNX file has the same name after `onnx_`.
     OwnKernels(&'static str),
+    /// A library from Apache's newest wheel.
+    RelaxExport(&'static str),
     Fixture(&'static str),
+}
+
+impl Work {
+    pub fn is_relax(self) -> bool {
+        matches!(self, Self::RelaxExport(_))
+            || matches!(self, Self::Fixture(name) if name.starts_with("relax_"))
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -39,6 +48,7 @@ impl Comparison {
     /// The first is the one that the others are compared with.
     pub fn peers(&self) -> &'static [Peer] {
         match self.aspect {
+            _ if self.work.is_relax() => &[Peer::Builtin, Peer::TvmRelax],
             Aspect::Latency | Aspect::Footprint => &[Peer::Builtin, Peer::Tvm, Peer::Libdlr],
             Aspect::Idling => &[Peer::Builtin, Peer::Tvm, Peer::TvmWithoutSpinning, Peer::Libdlr],
             Aspect::Forks => &[Peer::TwoForks, Peer::OneFork],
@@ -60,7 +70,7 @@ impl Comparison {
             Aspect::Isolation => "isolation",
             Aspect::AgainstOnnxruntime => "onnxruntime",
         };
-        format!("{aspect}: {}", self.label())
+        format!("{}{aspect}: {}", if self.work.is_relax() { "Relax " } else { "" }, self.label())
     }
 }
 
@@ -70,7 +80,7 @@ pub fn comparisons() -> Vec<Comparison> {
     let ssd = DefaultKernels { compiled: "ssd_mobilenet_default", for_libdlr: "ssd_mobilenet_g1" };
     let minilm = DefaultKernels { compiled: "minilm_default", for_libdlr: "minilm_g1" };
     let resnet = DefaultKernels { compiled: "resnet18_graph", for_libdlr: "resnet18_graph" };
-    let table: [(_, _, _, &[usize]); 14] = [
+    let table: [(_, _, _, &[usize]); 20] = [
         (Latency, "SSD", ssd, &[1, 2]),
         (Latency, "MiniLM", minilm, &[2]),
         (Latency, "ResNet-18 graph", resnet, &[2]),
@@ -78,10 +88,16 @@ pub fn comparisons() -> Vec<Comparison> {
         (Latency, "While loop of 1,000 steps", Fixture("while_loop"), &[2]),
         (Footprint, "SSD", ssd, &[2]),
         (Footprint, "MiniLM", minilm, &[2]),
+        (Footprint, "Dense and softmax", Fixture("dense_softmax"), &[2]),
         (Idling, "SSD", ssd, &[2]),
         (Forks, "SSD", OwnKernels("ssd_mobilenet"), &[1]),
         (Isolation, "SSD", OwnKernels("ssd_mobilenet"), &[1, 2]),
         (Isolation, "Dense and softmax on [1, 16]", Fixture("dense_softmax"), &[1]),
+        (Latency, "MiniLM", RelaxExport("minilm_relax"), &[1]),
+        (Latency, "ResNet-18", RelaxExport("resnet18_relax"), &[1]),
+        (Latency, "Dense and softmax on [1, 16]", Fixture("relax_dense_softmax"), &[1]),
+        (Latency, "While loop of 1,000 steps", Fixture("relax_while_loop"), &[1]),
+        (Footprint, "MiniLM", RelaxExport("minilm_relax"), &[1]),
         (AgainstOnnxruntime, "SSD", OwnKernels("ssd_mobilenet"), &[1, 2]),
         (AgainstOnnxruntime, "ResNet-18", OwnKernels("resnet18"), &[1, 2]),
         (AgainstOnnxruntime, "MiniLM", OwnKernels("minilm"), &[1, 2]),

@@ -38,7 +38,9 @@ impl Process {
     /// Returns when the process has its runtime and its inputs, but not yet the model.
     pub fn start(peer: Peer, comparison: &Comparison) -> Result<Self> {
         let original = match comparison.work {
-            Work::DefaultKernels { compiled, .. } | Work::OwnKernels(compiled) => built(compiled),
+            Work::DefaultKernels { compiled, .. }
+            | Work::OwnKernels(compiled)
+            | Work::RelaxExport(compiled) => built(compiled),
             Work::Fixture(name) => fixture(name),
         };
         let mut copy = None;
@@ -67,6 +69,7 @@ impl Process {
                 Peer::Tvm | Peer::TvmWithoutSpinning => {
                     command.arg(built("libtvm").join("libtvm_runtime.so"))
                 }
+                Peer::TvmRelax => command.arg(built("libtvm_relax").join("libtvm_runtime.so")),
                 Peer::Libdlr => command.arg(built("libdlr").join("libdlr.so")),
                 _ => command.arg(""),
             };

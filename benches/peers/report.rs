@@ -11,11 +11,12 @@ pub enum Table {
     Idling,
     Forks,
     Isolation,
+    Relax,
     Onnxruntime,
 }
 
 impl Table {
-    const ALL: [Self; 8] = [
+    const ALL: [Self; 9] = [
         Self::Latency,
         Self::Load,
         Self::Memory,
@@ -23,6 +24,7 @@ impl Table {
         Self::Idling,
         Self::Forks,
         Self::Isolation,
+        Self::Relax,
         Self::Onnxruntime,
     ];
 
@@ -35,6 +37,7 @@ impl Table {
             Self::Idling => "CPU time at 2 frames a second",
             Self::Forks => "Time per frame with forks, on this project's kernels",
             Self::Isolation => "Time per run in a worker process",
+            Self::Relax => "Relax, on the same compiled library",
             Self::Onnxruntime => {
                 "Time per run with this project's kernels, against onnxruntime on the same weights"
             }
@@ -60,6 +63,7 @@ impl Table {
             Self::Idling => {
                 "User and system time of all threads. \"No spin\" is `TVM_THREAD_POOL_SPIN_COUNT=0`."
             }
+            Self::Relax => "Runs, loads and memory are measured as for Relay.",
             Self::Forks => "Each fork runs on a thread of its own.",
         }
     }

@@ -2,6 +2,7 @@
 
 mod engine;
 mod libdlr;
+mod relax;
 mod tvm;
 
 use std::hint::black_box;
@@ -33,6 +34,7 @@ type Engines = Vec<Box<dyn Engine>>;
 /// | `ready` | nothing |
 /// | `load` | seconds to load, and to load and run once |
 /// | `select N` | nothing; case `N` becomes both inputs, in place of the first two cases |
+/// | `select N M` | nothing; those two cases become the inputs. The peers that read ONNX lack it |
 /// | `outputs N` | every element of every output, for input `N` |
 /// | `time SECONDS` | seconds per run, measured for that long |
 /// | `pace FRAMES` | CPU time per second, and its share outside runs, with a pause after each frame |
@@ -52,6 +54,10 @@ pub fn serve(arguments: &[String]) -> Result<()> {
         Peer::Tvm | Peer::TvmWithoutSpinning => {
             let api = tvm::open(library)?;
             Box::new(move || Ok(vec![tvm::load(api, model, &cases[0])?]))
+        }
+        Peer::TvmRelax => {
+            let api = relax::open(library)?;
+            Box::new(move || Ok(vec![relax::load(api, model, &cases[0])?]))
         }
         Peer::Libdlr => {
             let api = libdlr::open(library)?;
@@ -84,6 +90,10 @@ pub fn serve(arguments: &[String]) -> Result<()> {
                 inputs = [&cases[index.parse::<usize>()?]; 2];
                 Vec::new()
             }
+            ["select", first, second] => {
+                inputs = [&cases[first.parse::<usize>()?], &cases[second.parse::<usize>()?]];
+                Vec::new()
+            }
             ["outputs", index] => {
                 let mut numbers = Vec::new();
                 let mut collect = |output: &[f32]| numbers.extend(output.iter().copied().map(f64::from));
@@ -110,10 +120,11 @@ fn input_sets(model: &Path) -> Result<Vec<Vec<Tensor>>> {
         let mut rng = fastrand::Rng::with_seed(seed);
         Tensor::new(shape, &[(); 16].map(|()| rng.f32()))
     };
-    if model.ends_with("dense_softmax") {
+    let is_named = |name: &str| model.ends_with(name) || model.ends_with(format!("relax_{name}"));
+    if is_named("dense_softmax") {
         return Ok(vec![vec![floats(&[1, 16], 1)?], vec![floats(&[1, 16], 2)?]]);
     }
-    if model.ends_with("while_loop") {
+    if is_named("while_loop") {
         let steps = Tensor::new(&[], &[1000_i32])?;
         return Ok(vec![vec![steps.clone(), floats(&[16], 1)?], vec![steps, floats(&[16], 2)?]]);
     }

@@ -5,6 +5,7 @@ mod figures;
 mod fma;
 mod measure;
 mod report;
+mod variants;
 
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -16,7 +17,7 @@ use crate::measure::Effort;
 
 /// The tables and the chart, for the models of those names or else for all.
 pub fn compare(names: &[String], machine: &str, effort: Effort) -> Result<(String, String)> {
-    let folders = build(names)?;
+    let folders = build(&[], names)?;
     let limit = fma::limit()?;
     let models = folders.iter().map(|folder| measure::model(folder, effort)).collect::<Result<Vec<_>>>()?;
     // A virtual machine's speed varies, and the limit is the most that it reaches.
@@ -24,10 +25,20 @@ pub fn compare(names: &[String], machine: &str, effort: Effort) -> Result<(Strin
     Ok((report::markdown(machine, limit, &models), chart::svg(machine, &models)))
 }
 
-fn build(names: &[String]) -> Result<Vec<PathBuf>> {
+/// The table of what guards and open sizes cost those models.
+pub fn compare_variants(names: &[String], machine: &str, effort: Effort) -> Result<String> {
+    let models = build(&[], names)?.into_iter().zip(build(&["--variants"], names)?);
+    let mut text = format!("Measured on {machine}.\n\n{}", variants::HEADER);
+    for (model, variants) in models {
+        text += &variants::rows(&model, &variants, effort)?;
+    }
+    Ok(text)
+}
+
+fn build(options: &[&str], names: &[String]) -> Result<Vec<PathBuf>> {
     let mut tool = Command::new("python3");
-    tool.args(["-m", "models", "zoo"]).args(names).current_dir(repository()).stderr(Stdio::inherit());
-    let output = tool.output()?;
+    tool.args(["-m", "models", "zoo"]).args(options).args(names);
+    let output = tool.current_dir(repository()).stderr(Stdio::inherit()).output()?;
     ensure!(output.status.success(), "`python3 -m models zoo` failed; its message is above");
     Ok(String::from_utf8(output.stdout)?.lines().map(PathBuf::from).collect())
 }
