@@ -10,7 +10,7 @@ from python.peers import link_fixture
 
 _FIXTURES = (
     *("add", "alias", "dense_softmax", "dtypes", "dynamic_add", "empty", "graph"),
-    *("while_loop", "worker_failure"),
+    *("relax_dense_softmax", "while_loop", "worker_failure"),
 )
 _TRANSFORM = {
     "Input": {"ColumnTransform": [{"Type": "CategoricalString", "Map": [{}, {"yes": 1}]}]},

@@ -33,7 +33,9 @@ def check_case(model, case):
             assert found.dtype == expected.dtype or found.dtype.name == "bfloat16"
 
 
-@pytest.mark.parametrize("name", ["dense_softmax", "dtypes", "empty", "graph", "while_loop"])
+@pytest.mark.parametrize(
+    "name", ["dense_softmax", "dtypes", "empty", "graph", "relax_dense_softmax"]
+)
 @pytest.mark.parametrize("isolated", [False, True])
 def test_the_results_are_tvms(models, name, isolated):
     model = dlr.Model(models / name, isolated=isolated)

@@ -25,7 +25,7 @@ impl Stage {
         for name in ["add", "dense_softmax", "device_copy", "empty", "while_loop"] {
             stage.add(name, with_layout(name, "g1"));
         }
-        for name in ["dtypes", "graph", "single_graph", "worker_failure"] {
+        for name in ["dtypes", "graph", "relax_dense_softmax", "single_graph", "worker_failure"] {
             stage.add(name, copy_of(fixture(name)));
         }
         stage.add("counter", faulty::model());

@@ -157,6 +157,21 @@ static void every_dtype_and_a_scalar(void) {
   OK(DeleteDLRModel(&model));
 }
 
+/* DLR's wrapper asks again for the sizes only of a "relayvm". */
+static void relax(void) {
+  DLRModelHandle model = load("relax_dense_softmax");
+  const char *text;
+  int64_t shape[2];
+  OK(GetDLRBackend(&model, &text));
+  CHECK(strcmp(text, "relayvm") == 0);
+  OK(GetDLRInputName(&model, 0, &text));
+  OK(SetDLRInput(&model, text, SHAPE(3, 16), buffer, 2));
+  OK(RunDLRModel(&model));
+  OK(GetDLROutputShape(&model, 0, shape));
+  SAME(shape, SHAPE(3, 8));
+  OK(DeleteDLRModel(&model));
+}
+
 static void zero_copy(void) {
   DLRModelHandle model = load("graph");
   int64_t shape[3];
@@ -287,6 +302,7 @@ int main(void) {
   bad_arguments();
   wrong_metadata();
   every_dtype_and_a_scalar();
+  relax();
   zero_copy();
   tables();
   hooks();
