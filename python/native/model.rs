@@ -80,8 +80,7 @@ impl Model {
     ) -> PyResult<Bound<'py, PyList>> {
         let py = inputs.py();
         let options = run_options(py, timeout, cancel)?;
-        let names =
-            inputs.iter().map(|(name, _)| Ok(name.extract()?)).collect::<PyResult<Vec<PyBackedStr>>>()?;
+        let names = inputs.iter().map(|(name, _)| name.extract()).collect::<PyResult<Vec<PyBackedStr>>>()?;
         let mut given = Vec::with_capacity(names.len());
         for (name, value) in names.iter().map(|name| &**name).zip(inputs.values()) {
             given.push((name, arrays::plain(value, || self.artifact.input_info_of(name).ok()?.dtype())?));

@@ -161,8 +161,8 @@ unsafe extern "C" fn ffi_function_call(
     count: i32,
     _result: *mut TVMFFIAny,
 ) -> c_int {
-    // SAFETY: kernels pass `count` values, which stay valid during the call.
     status(|scope| {
+        // SAFETY: kernels pass `count` values, which stay valid during the call.
         functions::call(function.addr().wrapping_sub(1), scope, unsafe { Arguments::ffi(values, count) })
     })
 }
