@@ -49,6 +49,7 @@ CATALOGUE = {
         "libtvm_relax",
         requirements=_NEWEST_TVM,
     ),
+    "tvm_ffi_headers": Entry("the C headers of tvm-ffi 0.1.16", "tvm_ffi_headers"),
     "photos": Entry("astronaut.png, chelsea.png and coffee.png", "photos"),
     "treelite": _by_treelite("a small decision forest from Treelite 0.93, for libdlr", "sum"),
     "treelite_classes": _by_treelite("that forest, with a class for each tree", "class"),
