@@ -140,3 +140,15 @@ fn a_transform_that_makes_no_sense_opens_but_does_not_load() {
         expect_error(Model::builder().load(&with_columns(json!([transform]))), Unsupported, &[words]);
     }
 }
+
+#[test]
+fn a_table_of_numbers_has_the_columns_of_its_input() {
+    let folder = dlr_testkit::copy_of(fixture("dense_softmax"));
+    let input = json!({ "name": "x", "dtype": "float32", "shape": [-1, 16] });
+    let transform = json!({ "Input": { "ColumnTransform": [{ "Type": "Float" }] } });
+    let metadata = json!({ "Model": { "Inputs": [input] }, "DataTransform": transform });
+    std::fs::write(folder.path().join("compiled.meta"), metadata.to_string()).unwrap();
+    let artifact = Artifact::open(&folder).unwrap();
+    let words = ["expected 16 columns", "column 2 is missing"];
+    expect_error(artifact.encode_table("[[1, 2]]"), ShapeMismatch, &words);
+}

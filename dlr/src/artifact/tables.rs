@@ -27,7 +27,9 @@ impl Artifact {
         let transform = transform.ok_or_else(|| {
             error!(NotFound, "{} takes no table: it has no DataTransform of inputs", self.path().display())
         })?;
-        transform.encode(json.as_ref(), dlr_sys::os::today()).map_err(|error| error.within("the table"))
+        transform
+            .encode(json.as_ref(), self.input_info(), dlr_sys::os::today())
+            .map_err(|error| error.within("the table"))
     }
 
     pub(crate) fn label_map(&self, output: usize) -> Option<&LabelMap> {

@@ -8,7 +8,7 @@ use super::dates;
 use super::numbers::leading_float;
 use super::table::Table;
 use crate::format::json::Node;
-use crate::value::{DType, Result, Tensor, ensure, limits};
+use crate::value::{DType, Result, Tensor, limits};
 
 /// What a `CategoricalString` makes of a cell that it does not know.
 const UNKNOWN_CATEGORY: f32 = -1.0;
@@ -72,9 +72,7 @@ impl ColumnTransform {
                 }
             }
             Self::Categorical(columns) => {
-                let expected = columns.len();
-                let found = table.width();
-                ensure!(found == expected, ShapeMismatch, "expected {expected} columns, found {found}");
+                table.check_width(columns.len())?;
                 for ((target, cell), categories) in target.iter_mut().zip(table.row(row)).zip(columns) {
                     let code = match categories.is_empty() {
                         true => number_or_text(cell),

@@ -6,7 +6,7 @@ use super::columns::ColumnTransform;
 use super::labels::{LabelMap, plain_integer};
 use super::table::Table;
 use crate::format::json::Node;
-use crate::value::{DType, Result, Tensor, TensorInfo, ensure, limits};
+use crate::value::{DType, Dim, Result, Tensor, TensorInfo, ensure, limits};
 
 #[derive(Debug, Default)]
 pub(crate) struct DataTransform {
@@ -36,9 +36,14 @@ impl DataTransform {
     }
 
     /// A tensor for each input. `today`, in days since 1970, is the date of a bare time.
-    pub fn encode(&self, json: &[u8], today: i64) -> Result<Vec<Tensor>> {
+    pub fn encode(&self, json: &[u8], inputs: &[TensorInfo], today: i64) -> Result<Vec<Tensor>> {
         let transforms = self.inputs.as_deref().unwrap_or_default();
         let table = Table::parse(json)?;
+        for (transform, input) in transforms.iter().zip(inputs) {
+            if let (ColumnTransform::Float, Some(&[_, Dim::Fixed(width)])) = (transform, input.dims()) {
+                table.check_width(width)?;
+            }
+        }
         let width: u64 = transforms.iter().map(|transform| transform.width(&table) as u64).sum();
         let values = width.saturating_mul(table.height() as u64);
         limits::check("the number of values that it makes", values, limits::TABLE_VALUES)?;

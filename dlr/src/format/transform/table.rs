@@ -51,20 +51,37 @@ impl Table {
     }
 
     pub fn text(&self, row: usize, column: usize) -> Result<&str> {
-        match self.rows[row].get(column) {
-            Some(Value::String(text)) => Ok(text),
-            Some(other) => {
+        self.check_column(column)?;
+        match &self.rows[row][column] {
+            Value::String(text) => Ok(text),
+            other => {
                 bail!(
                     InvalidInput,
                     "expected a string in row {row}, column {column}, found {}",
                     describe(other)
                 )
             }
-            None => bail!(
-                ShapeMismatch,
-                "column {column} is missing: counting from 0, the rows have only {} columns",
-                self.width()
-            ),
         }
+    }
+
+    /// That the rows, if there are any, have exactly `expected` columns.
+    pub fn check_width(&self, expected: usize) -> Result<()> {
+        let found = self.width();
+        if found < expected && self.height() > 0 {
+            self.check_column(found)
+                .map_err(|error| error.within(format_args!("expected {expected} columns")))?;
+        }
+        ensure!(found <= expected, ShapeMismatch, "expected {expected} columns, found {found}");
+        Ok(())
+    }
+
+    fn check_column(&self, column: usize) -> Result<()> {
+        let found = self.width();
+        ensure!(
+            column < found,
+            ShapeMismatch,
+            "column {column} is missing: counting from 0, the rows have only {found} columns"
+        );
+        Ok(())
     }
 }
