@@ -90,7 +90,8 @@ int SetDLRInput(DLRModelHandle *handle, const char *name, const int64_t *shape, 
 /** Copies `tensor`, which is a row-major `DLTensor` in the CPU's memory. */
 int SetDLRInputTensor(DLRModelHandle *handle, const char *name, void *tensor);
 /** As SetDLRInputTensor, and each run reads the data again, until that input is next set. The data
- * must stay valid for so long, and the `DLTensor` need not. */
+ * must stay valid for so long, and the `DLTensor` need not. A VM model's own output is valid only
+ * for the next run, and must be set again after it. */
 int SetDLRInputTensorZeroCopy(DLRModelHandle *handle, const char *name, void *tensor);
 /** `input` must have room for the value that the input or weight has. */
 int GetDLRInput(DLRModelHandle *handle, const char *name, void *input);

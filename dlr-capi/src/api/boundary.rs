@@ -3,15 +3,13 @@
 use std::cell::RefCell;
 use std::ffi::{CString, c_char, c_int};
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, anyhow};
 
-use crate::foreign::arguments;
+use super::turns::Shared;
+use crate::foreign::{arguments, cancellation};
 use crate::served::model::Served;
 
-/// What a `DLRModelHandle` points at. The lock makes threads that share one take turns.
-pub type Shared = Mutex<Served>;
 /// A `DLRModelHandle *`.
 pub type Handle = *mut *mut Shared;
 
@@ -25,7 +23,8 @@ pub fn last_error() -> *const c_char {
 
 /// What `body` returns, or -1.
 pub fn number(body: impl FnOnce() -> Result<c_int>) -> c_int {
-    let outcome = panic::catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|payload| {
+    let outcome = cancellation::put_off(|| panic::catch_unwind(AssertUnwindSafe(body)));
+    let outcome = outcome.unwrap_or_else(|payload| {
         let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref().copied());
         Err(anyhow!("a bug in dlr: {}", text.unwrap_or("it panicked")))
     });
@@ -46,7 +45,7 @@ pub unsafe fn with_model(handle: Handle, body: impl FnOnce(&mut Served) -> Resul
         let model = unsafe { arguments::items(handle, 1, "the handle's address")?[0].as_ref() };
         let model =
             model.context("the handle is null: its model has not been created, or has been deleted")?;
-        body(&mut model.lock().unwrap_or_else(PoisonError::into_inner))
+        body(&mut *model.take()?)
     })
 }
 

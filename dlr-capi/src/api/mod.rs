@@ -8,3 +8,4 @@ mod inputs;
 mod models;
 mod outputs;
 mod process;
+mod turns;

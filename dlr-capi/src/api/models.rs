@@ -8,7 +8,8 @@ use dlr::Device;
 use dlr_sys::abi::{kDLCPU, kDLCUDA, kDLOpenCL};
 use dlr_sys::libdlr::{self, DLRModelElem};
 
-use super::boundary::{Handle, Shared, answer, number, status, with_model};
+use super::boundary::{Handle, answer, number, status, with_model};
+use super::turns::Shared;
 use crate::foreign::arguments;
 use crate::served::files::{self, Given, Part};
 use crate::served::model::Served;
@@ -65,7 +66,8 @@ unsafe extern "C" fn DeleteDLRModel(handle: Handle) -> c_int {
     status(|| unsafe {
         let model = arguments::items(handle, 1, "the handle's address")?[0];
         handle.write(ptr::null_mut());
-        if !model.is_null() {
+        // What a fork has left half changed cannot be freed.
+        if model.as_ref().is_some_and(|model| model.take().is_ok()) {
             drop(Box::from_raw(model));
         }
         Ok(())

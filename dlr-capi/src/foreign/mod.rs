@@ -1,5 +1,6 @@
-//! Memory that belongs to the caller, or that the caller is given.
+//! What belongs to the caller, or what the caller is given.
 
 pub mod arguments;
+pub mod cancellation;
 pub mod dlpack;
 pub mod memory;

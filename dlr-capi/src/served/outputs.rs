@@ -20,8 +20,9 @@ pub struct Value<'m> {
 impl Served {
     pub fn run(&mut self) -> Result<()> {
         self.has_results = false;
-        self.wanted_threads.take().map_or(Ok(()), |threads| self.chain.set_threads(threads))?;
+        // One may be an output of the last run, which a change of threads frees.
         self.read_lent_inputs()?;
+        self.wanted_threads.take().map_or(Ok(()), |threads| self.chain.set_threads(threads))?;
         let results = self.chain.run()?;
         for (index, output) in self.outputs.iter_mut().enumerate() {
             if let Some(labels) = &mut output.labels {

@@ -81,4 +81,12 @@ fn a_crash_is_an_error_once_isolation_is_asked_for() {
     assert!(message.contains("RunDLRModel") && message.contains("SIGSEGV"), "{message}");
     let message = failure_of(run(41).env("DLR_ISOLATED", "1").env("PATH", "/nowhere"));
     assert!(message.contains("the worker program dlr-worker"), "{message}");
+    let message = failure_of(run(41).env("DLR_ISOLATED", "true"));
+    assert!(message.contains("DLR_ISOLATED") && message.contains("\"true\""), "{message}");
+}
+
+#[test]
+fn the_child_of_a_fork_never_waits_for_a_thread_that_it_lacks() {
+    let stage = linked_to_libdlr("forks");
+    output_of(&mut stage.command("forks", &stage.ours()));
 }

@@ -7,7 +7,7 @@ use super::handle::Runtime;
 use super::isolated::Worker;
 use super::vendor::LibraryFile;
 use crate::artifact::Artifact;
-use crate::value::{Error, Result, ensure};
+use crate::value::{Error, Result, bail, ensure};
 
 const VENDOR_LIBRARY: &str = "DLR_VENDOR_LIBRARY";
 const ISOLATED: &str = "DLR_ISOLATED";
@@ -19,10 +19,10 @@ impl Runtime {
     /// | Variable | Meaning |
     /// |---|---|
     /// | `DLR_VENDOR_LIBRARY` | The path of a [`libdlr.so`](Self::libdlr), for the models that the built-in runtime cannot run |
-    /// | `DLR_ISOLATED` | `1` [isolates](Self::isolated) the runtime in `worker`. Any other value but `0` names a [worker program](Worker::program) |
+    /// | `DLR_ISOLATED` | `1` [isolates](Self::isolated) the runtime in `worker`. A path with a `/` in it names a [worker program](Worker::program) |
     ///
     /// # Errors
-    /// If the model needs a vendor's library and none is named, and those of [`libdlr`](Self::libdlr).
+    /// If the model needs a vendor's library and none is named, if a value is none of these, and those of [`libdlr`](Self::libdlr).
     pub fn from_environment(artifact: &Artifact, worker: Worker) -> Result<Self> {
         let variable = |name| env::var_os(name).filter(|value| !value.is_empty());
         let builtin = Self::builtin();
@@ -39,7 +39,10 @@ impl Runtime {
         Ok(match variable(ISOLATED).filter(|value| value != "0") {
             None => runtime,
             Some(value) if value == "1" => runtime.isolated(worker),
-            Some(program) => runtime.isolated(Worker::program(program)),
+            Some(path) if path.as_encoded_bytes().contains(&b'/') => runtime.isolated(Worker::program(path)),
+            Some(other) => {
+                bail!(InvalidArgument, "{ISOLATED}: expected 0, 1 or a path with a `/`, found {other:?}")
+            }
         })
     }
 }

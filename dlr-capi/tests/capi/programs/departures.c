@@ -203,6 +203,15 @@ static void zero_copy(void) {
   OK(RunDLRModel(&model));
   OK(GetDLROutput(&model, 0, doubled));
   CHECK(doubled[5] == 8);
+
+  const void *output;
+  OK(GetDLROutputPtr(&model, 0, &output));
+  tensor = float_tensor((float *)output, 2, SHAPE(2, 3));
+  OK(SetDLRInputTensorZeroCopy(&model, "x", &tensor));
+  OK(SetDLRNumThreads(&model, 3));
+  OK(RunDLRModel(&model));
+  OK(GetDLROutput(&model, 0, doubled));
+  CHECK(doubled[5] == 16);
   OK(DeleteDLRModel(&model));
 }
 
@@ -288,6 +297,23 @@ static void hooks(void) { /* 26 */
   CHECK(blocks_held == 0);
 }
 
+static void *load_while_cancelled(void *model) {
+  pthread_cancel(pthread_self());
+  *(DLRModelHandle *)model = load("add");
+  pthread_testcancel();
+  return NULL;
+}
+
+static void cancellation(void) {
+  DLRModelHandle model = NULL;
+  pthread_t thread;
+  void *result;
+  OK(pthread_create(&thread, NULL, load_while_cancelled, &model));
+  OK(pthread_join(thread, &result));
+  CHECK(result == PTHREAD_CANCELED && model);
+  OK(DeleteDLRModel(&model));
+}
+
 int main(void) {
   const char *version;
   OK(GetDLRVersion(&version));
@@ -306,5 +332,6 @@ int main(void) {
   zero_copy();
   tables();
   hooks();
+  cancellation();
   return 0;
 }
