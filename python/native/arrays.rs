@@ -16,6 +16,7 @@ pub type Array<'py> = Bound<'py, PyUntypedArray>;
 
 /// `value` itself if it is a plain array, or else what `dlr._arrays` makes of it.
 pub fn plain<'py>(
+    name: &str,
     value: Bound<'py, PyAny>,
     declared: impl FnOnce() -> Option<DType>,
 ) -> PyResult<Array<'py>> {
@@ -25,7 +26,7 @@ pub fn plain<'py>(
         return Ok(array.clone());
     }
     let helpers = value.py().import(HELPERS)?;
-    Ok(helpers.call_method1("plain", (value, declared().map(DType::name)))?.cast_into()?)
+    Ok(helpers.call_method1("plain", (name, value, declared().map(DType::name)))?.cast_into()?)
 }
 
 /// Calls `read` with the contents of `arrays`. It must neither run Python code nor release the GIL, or an

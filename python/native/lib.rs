@@ -12,12 +12,11 @@ mod loading;
 
 mod model;
 
-#[pyo3::pymodule]
+// Arrays are borrowed on the grounds that no other thread runs.
+#[pyo3::pymodule(gil_used = true)]
 mod _native {
     #[pymodule_export]
     use crate::loading::serve;
     #[pymodule_export]
     use crate::model::{CancelToken, Model};
-    #[pymodule_export]
-    use crate::turns::note_fork;
 }

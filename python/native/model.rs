@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::types::{PyDict, PyList, PyString};
 
-use crate::arrays;
+use crate::arrays::{self, Array};
 use crate::errors::{OrRaise, exception};
 use crate::loading::Options;
 use crate::turns::Turns;
@@ -70,23 +70,28 @@ impl Model {
     }
 
     /// One turn, so that threads which share the model get the outputs of their own inputs.
-    #[pyo3(signature = (inputs, table=None, timeout=None, cancel=None))]
+    #[pyo3(signature = (inputs, table=None, timeout=None, cancel=None, weights=None))]
     fn run<'py>(
         &self,
         inputs: &Bound<'py, PyDict>,
         table: Option<&[u8]>,
         timeout: Option<f64>,
         cancel: Option<&CancelToken>,
+        weights: Option<Vec<(PyBackedStr, Array<'py>)>>,
     ) -> PyResult<Bound<'py, PyList>> {
         let py = inputs.py();
         let options = run_options(py, timeout, cancel)?;
         let names = inputs.iter().map(|(name, _)| name.extract()).collect::<PyResult<Vec<PyBackedStr>>>()?;
         let mut given = Vec::with_capacity(names.len());
         for (name, value) in names.iter().map(|name| &**name).zip(inputs.values()) {
-            given.push((name, arrays::plain(value, || self.artifact.input_info_of(name).ok()?.dtype())?));
+            given.push((
+                name,
+                arrays::plain(name, value, || self.artifact.input_info_of(name).ok()?.dtype())?,
+            ));
         }
 
         let model = &mut *self.turns.take(py)?;
+        weights.into_iter().flatten().try_for_each(|(name, array)| set_weight(model, &name, array))?;
         table.map_or(Ok(()), |json| py.detach(|| model.set_table(json))).or_raise(py)?;
         arrays::with_views(&given, |views| model.set_inputs(views.iter().copied()))?.or_raise(py)?;
         let outputs = py.detach(|| model.run_with(&options)).or_raise(py)?;
@@ -109,11 +114,8 @@ impl Model {
         arrays::copy_of(py, self.turns.take(py)?.weight(name).or_raise(py)?)
     }
 
-    fn set_weight(&self, name: &str, value: Bound<PyAny>) -> PyResult<()> {
-        let py = value.py();
-        let given = [(name, arrays::plain(value, || None)?)];
-        let model = &mut *self.turns.take(py)?;
-        arrays::with_views(&given, |views| model.set_weight(name, views[0].1))?.or_raise(py)
+    fn set_weight(&self, name: &str, array: Array) -> PyResult<()> {
+        set_weight(&mut *self.turns.take(array.py())?, name, array)
     }
 
     fn has_attribute(&self, path: &str) -> bool {
@@ -155,6 +157,11 @@ impl Model {
     fn weights(&self) -> Vec<&str> {
         self.artifact.weight_names().collect()
     }
+}
+
+fn set_weight(model: &mut dlr::Model, name: &str, array: Array) -> PyResult<()> {
+    let py = array.py();
+    arrays::with_views(&[(name, array)], |views| model.set_weight(name, views[0].1))?.or_raise(py)
 }
 
 fn declared(info: &TensorInfo) -> Declared {

@@ -5,19 +5,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
 
 use dlr::{ErrorKind, Model};
+use dlr_sys::os::fork_count;
 use pyo3::prelude::*;
 use pyo3::sync::MutexExt;
 
 use crate::errors::exception;
 
-/// How many forks lie between the first process and this one.
-static GENERATION: AtomicUsize = AtomicUsize::new(0);
-
-#[pyfunction]
-pub fn note_fork() {
-    GENERATION.fetch_add(1, Relaxed);
-}
-
+/// A generation is the number of forks between the first process and another.
 pub struct Turns {
     /// Taken only to drop it.
     model: Option<Mutex<Model>>,
@@ -29,7 +23,7 @@ pub struct Turns {
 
 impl Turns {
     pub fn new(model: Model) -> Self {
-        let generation = GENERATION.load(Relaxed);
+        let generation = fork_count();
         let survives = model.runtime().name() == "builtin" || model.runtime().is_isolated();
         Self {
             model: Some(Mutex::new(model)),
@@ -39,7 +33,7 @@ impl Turns {
     }
 
     pub fn take(&self, py: Python) -> PyResult<MutexGuard<'_, Model>> {
-        let generation = GENERATION.load(Relaxed);
+        let generation = fork_count();
         let refuse =
             |reason| exception(py, ErrorKind::Unsupported, format!("this process was forked {reason}"));
         let Some(model) = self.model.as_ref().filter(|_| self.bound_to.is_none_or(|it| it == generation))
@@ -69,7 +63,7 @@ impl Turns {
 impl Drop for Turns {
     /// What a fork has left half changed, or without its threads, cannot be freed.
     fn drop(&mut self) {
-        let is_foreign = self.bound_to.is_some_and(|generation| generation != GENERATION.load(Relaxed));
+        let is_foreign = self.bound_to.is_some_and(|generation| generation != fork_count());
         let is_broken = |model: &mut Mutex<Model>| matches!(model.try_lock(), Err(TryLockError::WouldBlock));
         std::mem::forget(self.model.take_if(|model| is_foreign || is_broken(model)));
     }

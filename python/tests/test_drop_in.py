@@ -99,3 +99,11 @@ def test_a_pickled_model_keeps_its_replaced_weights(models):
     model.run({"x": np.ones(32), "bias": [1, 2, 3, 4]})
     logits, _ = pickle.loads(pickle.dumps(model)).run(np.zeros(32))
     assert logits.tolist() == [[1, 2, 3, 4]] * 2
+
+
+def test_a_scalar_is_a_list_of_one_and_a_refused_input_is_forgotten(models, tmp_path):
+    model = dlr.DLRModel(models / "dynamic_add", error_log_file=tmp_path / "no folder" / "log")
+    assert model.run({"a": np.ones(3), "b": 2.0})[0].tolist() == [3, 3, 3]
+    with pytest.raises(DLRError, match="shape"):
+        model.run({"a": np.ones((2, 2))})
+    assert model.get_input("a").tolist() == [1, 1, 1]

@@ -2,6 +2,7 @@
 
 import gc
 import json
+import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import MappingProxyType
@@ -11,8 +12,9 @@ import pytest
 
 import dlr
 from dlr import errors
+from dlr._arrays import plain
 from dlr_compile._formats.cases import read_arrays
-from python.peers import built
+from python.peers import built, link_fixture
 
 GRID = np.arange(6, dtype=np.float32).reshape(2, 3)
 ENDLESS = {"steps": 2**31 - 1, "x": np.zeros(16, np.float32)}
@@ -99,6 +101,8 @@ def test_a_returned_array_never_changes(models):
         ({"b": np.array(["six"])}, errors.TypeMismatchError, 'input "b".*<U3'),
         ({"b": None}, errors.TypeMismatchError, 'input "b".*object'),
         ({"b": GRID.T}, errors.ShapeMismatchError, r"\[3, 2\]"),
+        ({"b": [[1, 2, 3], [4]]}, errors.ShapeMismatchError, 'input "b"'),
+        ({"b": [[1e39] * 3] * 2}, errors.TypeMismatchError, "expected float32"),
         ({"c": GRID}, errors.NotFoundError, '"c"'),
     ],
 )
@@ -204,3 +208,52 @@ def test_a_table_gives_labels(models, table):
 def test_a_ragged_row_is_named(models):
     with pytest.raises(errors.ShapeMismatchError, match="row 1"):
         dlr.Model(models / "table").run(table=[[1, "yes"], [2]])
+
+
+def test_a_cell_that_json_lacks_is_named(models):
+    with pytest.raises(errors.TypeMismatchError, match=r"row 1, column 0.*found bytes"):
+        dlr.Model(models / "table").run(table=[[1, "yes"], [b"2", "no"]])
+
+
+def test_a_masked_cell_is_missing(models):
+    outputs = dlr.Model(models / "table_only").run(table=np.ma.array([[1.0, 2.0]], mask=[[0, 1]]))
+    np.testing.assert_array_equal(outputs["doubled"], [[2, np.nan]])
+
+
+@pytest.mark.parametrize(
+    ("numbers", "dtype"),
+    [
+        ([1, 0], "bool"),
+        ([2**63 + 1, 1], "uint64"),
+        ([3.0], "int8"),
+        ([], "int32"),
+        ([-2], "float16"),
+    ],
+)
+def test_numbers_that_fit_take_the_inputs_dtype(numbers, dtype):
+    array = plain("x", numbers, dtype)
+    assert (array.dtype, array.tolist()) == (dtype, numbers)
+
+
+def test_inputs_need_their_names(models):
+    with pytest.raises(errors.InvalidArgumentError, match=r"dict.*found ndarray"):
+        dlr.Model(models / "add").run(GRID)
+
+
+def test_outputs_that_share_a_name_are_all_returned(tmp_path):
+    inputs = [{"name": "x", "dtype": "float32", "shape": [4]}]
+    described = {"Inputs": inputs, "Outputs": [{"name": "y"}] * 4}
+    model = dlr.Model(link_fixture("alias", tmp_path / "alias", Model=described))
+    assert list(model.run({"x": [1] * 4})) == ["y", "y_1", "y_2", "y_3"]
+
+
+class Detector(dlr.Model):
+    threshold = None
+
+
+def test_a_subclass_survives_a_fork_and_a_pickle(models):
+    model = Detector(models / "add")
+    model.threshold = 0.5
+    for copy in (model.fork(), pickle.loads(pickle.dumps(model))):
+        assert (type(copy), copy.threshold) == (Detector, 0.5)
+        assert np.array_equal(copy.run({"a": GRID, "b": GRID})["sum"], 2 * GRID)

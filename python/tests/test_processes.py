@@ -75,8 +75,23 @@ in_child(model.run)
     assert "forked while another thread was running the model" in run_python("-c", program)
 
 
-def test_a_fork_with_a_vendors_library_fails_with_the_reason(run_python):
+def test_a_fork_waits_for_a_load_in_another_thread(run_python):
     program = f"""{_PRELUDE}
+def load_for_ever():
+    while True:
+        dlr.Model("add")
+threading.Thread(target=load_for_ever, daemon=True).start()
+for _ in range(300):
+    in_child(lambda: len(dlr.Model("add").inputs))
+os._exit(0)
+"""
+    assert run_python("-c", program).split() == ["2"] * 300
+
+
+@pytest.mark.parametrize("fork", ["os.fork", "__import__('ctypes').PyDLL(None).fork"])
+def test_a_fork_with_a_vendors_library_fails_with_the_reason(run_python, fork):
+    program = f"""{_PRELUDE}
+os.fork = {fork}
 model = dlr.Model("dense_softmax", runtime="libdlr", library=sys.argv[1])
 model.run(BATCH)
 in_child(model.run)

@@ -1,10 +1,13 @@
 """The conversions that the native module leaves to NumPy."""
 
+import contextlib
 import importlib
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from dlr.errors import ShapeMismatchError
 
 Array = NDArray[Any]
 
@@ -20,18 +23,31 @@ def dtype_named(name: str) -> np.dtype[Any]:
     return bfloat16
 
 
-def plain(value: object, declared: str | None) -> Array:
+def plain(name: str, value: object, declared: str | None) -> Array:
     """A contiguous array in this machine's byte order.
 
-    Python's own numbers and lists have no dtype, so they take the declared one if it is of their
-    kind or a wider one.
+    Python's own numbers and lists have no dtype, so they take the declared one if they fit it.
     """
-    array = np.asarray(value)
-    dtype = array.dtype.newbyteorder("=")
-    if declared is not None and not hasattr(value, "dtype"):
-        wanted = dtype_named(declared)
-        if array.size == 0 or wanted.kind in {"i": "iuf", "u": "iuf", "f": "f"}.get(dtype.kind, ""):
-            converted = array.astype(wanted, order="C")
-            if wanted.kind == "f" or np.array_equal(converted, array):
-                return converted
-    return np.asarray(array, dtype, order="C")
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise ShapeMismatchError(f'input "{name}": {error}') from error
+    if declared is not None and not hasattr(value, "dtype") and array.dtype.kind in "biuf":
+        with contextlib.suppress(OverflowError, ValueError), np.errstate(all="ignore"):
+            return _converted(value, array, dtype_named(declared))
+    return np.asarray(array, array.dtype.newbyteorder("="), order="C")
+
+
+def _converted(value: object, array: Array, dtype: np.dtype[Any]) -> Array:
+    """A float may be rounded, but not to infinity. An integer must stay as it is."""
+    if "float" in dtype.name:
+        converted = array.astype(dtype, order="C")
+        fits = np.array_equal(np.isfinite(converted), np.isfinite(array))
+    else:
+        # NumPy makes floats of integers that no one type holds.
+        exact = np.asarray(value, object) if array.dtype.kind == "f" else array
+        converted = exact.astype(dtype, order="C")
+        fits = dtype.kind != "V" and np.array_equal(converted, exact)
+    if not fits:
+        raise OverflowError
+    return converted

@@ -1,14 +1,19 @@
-"""The options of a load."""
+"""Loading a model, and the options of that."""
 
 import os
 import sys
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 
 from dlr import _native
 from dlr.errors import InvalidArgumentError
 
-os.register_at_fork(after_in_child=_native.note_fork)
+# A child that is forked in the middle of `dlopen` hangs in its own.
+_LOADING = threading.RLock()
+os.register_at_fork(
+    before=_LOADING.acquire, after_in_parent=_LOADING.release, after_in_child=_LOADING.release
+)
 
 
 @dataclass(frozen=True)
@@ -43,3 +48,8 @@ class Options:
         """This interpreter, with nothing of the environment's own: no path and no packages."""
         script = Path(__file__).absolute().with_name("_worker.py")
         return sys.executable, ["-I", "-S", str(script), _native.__file__]
+
+
+def load(path: Path, options: Options) -> _native.Model:
+    with _LOADING:
+        return _native.Model(path, options)

@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike
 
 from dlr import _native
 from dlr._arrays import Array
-from dlr._loading import Options
+from dlr._loading import Options, load
 from dlr._tables import Table, to_json, with_labels
+from dlr.errors import InvalidArgumentError
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,11 @@ class Model:
             verify=verify,
             cpu_check=cpu_check,
         )
-        self.__setstate__((Path(path).absolute(), options))
+        self._path = Path(path).absolute()
+        self._options = options
+        self._native = load(self._path, options)
+        self._labelled = self._native.labelled
+        self._output_names = _unique([name for name, _, _ in self._native.outputs or ()])
 
     @property
     def inputs(self) -> list[TensorInfo]:
@@ -77,8 +82,12 @@ class Model:
     @property
     def outputs(self) -> list[TensorInfo] | None:
         """The declared outputs. A VM model without metadata declares none."""
-        outputs = self._native.outputs
-        return None if outputs is None else [_info(*declared) for declared in outputs]
+        if (outputs := self._native.outputs) is None:
+            return None
+        return [
+            _info(self._output_names[at], "object" if at in self._labelled else dtype, shape)
+            for at, (_, dtype, shape) in enumerate(outputs)
+        ]
 
     @property
     def takes_table(self) -> bool:
@@ -103,10 +112,10 @@ class Model:
         Args:
             inputs: Arrays by name, each of its input's dtype. Any other input keeps its value.
             table: Rows, or their JSON, for a model that `takes_table`.
-            timeout: The seconds after which the run gives up.
+            timeout: The seconds after which the run gives up. A wait for its turn does not count.
             cancel: A token by which another thread can stop the run.
         """
-        given = inputs if type(inputs) is dict else dict(() if inputs is None else inputs)
+        given = inputs if type(inputs) is dict else _as_dict(inputs)
         json = None if table is None else to_json(table)
         outputs = self._native.run(given, json, timeout, cancel)
         if self._labelled:
@@ -116,26 +125,39 @@ class Model:
 
     def fork(self, *, threads: int | None = None) -> "Model":
         """Another model with its own inputs and threads, which shares the weights and the code."""
-        options = dataclasses.replace(self._options, threads=threads) if threads else self._options
-        fork = Model.__new__(Model)
-        fork._adopt(self._native.fork(threads), self._path, options)
+        fork = object.__new__(type(self))
+        vars(fork).update(vars(self), _native=self._native.fork(threads))
+        if threads:
+            fork._options = dataclasses.replace(self._options, threads=threads)
         return fork
 
     def __repr__(self) -> str:
         return f"dlr.Model({str(self._path)!r})"
 
-    def __getstate__(self) -> tuple[Path, Options]:
-        return self._path, self._options
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_native": None}
 
-    def __setstate__(self, state: tuple[Path, Options]) -> None:
-        self._adopt(_native.Model(*state), *state)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _native=load(state["_path"], state["_options"]))
 
-    def _adopt(self, native: _native.Model, path: Path, options: Options) -> None:
-        self._native = native
-        self._path = path
-        self._options = options
-        self._labelled = native.labelled
-        self._output_names = [name for name, _, _ in native.outputs or ()]
+
+def _as_dict(inputs: object) -> dict[str, ArrayLike]:
+    if inputs is not None and not isinstance(inputs, Mapping):
+        raise InvalidArgumentError(
+            f"expected a dict from the inputs' names to arrays, found {type(inputs).__name__}"
+        )
+    return dict(inputs or ())
+
+
+def _unique(names: list[str]) -> list[str]:
+    """Metadata may give two outputs one name, and a dict would lose one of them."""
+    unique: dict[str, None] = {}
+    for index, name in enumerate(names):
+        key = name
+        while key in unique:
+            key += f"_{index}"
+        unique[key] = None
+    return list(unique)
 
 
 def _info(name: str, dtype: str | None, shape: list[Any] | None) -> TensorInfo:

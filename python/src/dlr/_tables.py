@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from dlr._arrays import Array
+from dlr.errors import TypeMismatchError
 
 Table = str | bytes | Array | Sequence[Sequence[object]]
 
@@ -17,21 +18,28 @@ def to_json(table: Table) -> bytes:
         return table
     if isinstance(table, str):
         return table.encode()
-    rows = np.asarray(table).tolist() if hasattr(table, "__array__") else table
+    rows = np.asanyarray(table).tolist() if hasattr(table, "__array__") else table
     try:
         return json.dumps(rows, allow_nan=False).encode()
     except (TypeError, ValueError):
-        return json.dumps(_spelt_for_json(rows)).encode()
+        return json.dumps(_spelt_for_json(rows, ())).encode()
 
 
-def _spelt_for_json(value: object) -> object:
+def _spelt_for_json(value: object, place: tuple[int, ...]) -> object:
     """JSON has no NaN, which marks a missing value, and no infinity, which text can stand for."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, list | tuple):
-        return [_spelt_for_json(item) for item in value]
+        return [_spelt_for_json(item, (*place, at)) for at, item in enumerate(value)]
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else str(value)
+    if not isinstance(value, str | int | float | None):
+        where = "".join(
+            f", {unit} {at}" for unit, at in zip(("row", "column"), place, strict=False)
+        )
+        raise TypeMismatchError(
+            f"the table{where}: expected numbers or text, found {type(value).__name__}"
+        )
     return value
 
 

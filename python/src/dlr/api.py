@@ -1,5 +1,6 @@
 """The model class of Amazon's package."""
 
+import contextlib
 import logging
 import os
 from collections.abc import Sequence
@@ -9,9 +10,8 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dlr import _native
-from dlr._arrays import Array, dtype_named
-from dlr._loading import Options
+from dlr._arrays import Array, dtype_named, plain
+from dlr._loading import Options, load
 from dlr._tables import to_json, with_labels
 from dlr.dlr_model import DLRError
 from dlr.errors import Error
@@ -45,11 +45,11 @@ class DLRModel:
             if not path.exists():
                 raise ValueError(f"model_path {model_path} doesn't exist")
             device = _DEVICES["cpu" if dev_type is None else dev_type].format(dev_id or 0)
-            self._native = native = _native.Model(path, Options(device=device))
+            self._source = (path, Options(device=device))
+            self._native = native = load(*self._source)
         except Exception as error:
             self._fail("loading the model", error)
 
-        self._arguments = (path, dev_type, dev_id, error_log_file)
         self._weights = set(native.weights)
         self._replaced_weights: set[str] = set()
         self._labelled = native.labelled
@@ -58,6 +58,7 @@ class DLRModel:
         inputs = [("input", _JSON, None)] if self._takes_table else native.inputs
         self._input_names = [name for name, _, _ in inputs]
         self._input_dtypes = [dtype for _, dtype, _ in inputs]
+        self._vectors = {name for name, _, shape in native.inputs if len(shape or ()) == 1}
         # A graph goes by the number of elements alone, and DLR has scripts give a scalar as [1].
         self._forms = {
             name: (
@@ -83,14 +84,15 @@ class DLRModel:
                 )
             inputs = {}
             table = None
+            weights = []
             for name, value in input_values.items():
                 if name in self._weights:
-                    self._set_weight(name, value)
+                    weights.append((name, self._convert_weight(name, value)))
                 elif self._takes_table and name == "input":
                     table = to_json(value)
                 else:
                     inputs[name] = self._convert(name, value)
-            outputs = self._native.run(inputs, table)
+            outputs = self._native.run(inputs, table, None, None, weights or None)
             return with_labels(outputs, self._labelled) if self._labelled else outputs
         except Exception as error:
             self._fail("running the model", error)
@@ -103,7 +105,12 @@ class DLRModel:
             if shape is None and name not in self._shapes_given:
                 raise ValueError(f"input {name} has never been set, so its shape must be given")
             read = self._native.weight if name in self._weights else self._native.input
-            return read(name).reshape(self._shapes_given[name] if shape is None else shape)
+            array = read(name)
+            if shape is not None:
+                return array.reshape(shape)
+            given = self._shapes_given[name]
+            # The last value may have been refused.
+            return array.reshape(given) if array.size == np.prod(given) else array
         except Exception as error:
             self._fail("reading an input", error)
 
@@ -148,24 +155,29 @@ class DLRModel:
         """The release of DLR whose API this is."""
         return VERSION
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __getstate__(self) -> dict[str, Any]:
         """The model is loaded again, and keeps the weights that were replaced."""
         weights = {name: self._native.weight(name) for name in self._replaced_weights}
-        return DLRModel, self._arguments, weights
+        return {**vars(self), "_native": weights}
 
-    def __setstate__(self, weights: dict[str, Array]) -> None:
-        for name, value in weights.items():
-            self._set_weight(name, value)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _native=load(*state["_source"]))
+        self._replaced_weights = set(state["_native"])
+        self._shapes_given = {name: self._shapes_given[name] for name in self._replaced_weights}
+        for name, array in state["_native"].items():
+            self._native.set_weight(name, array)
 
     def _convert(self, name: str, value: ArrayLike) -> Array:
         if self._takes_table or name not in self._forms:
             raise ValueError(f"{name} is not a valid input name: the model has {self._input_names}")
-        return self._fit(name, value, *self._forms[name])
+        array = self._fit(name, value, *self._forms[name])
+        return array.reshape(1) if array.ndim == 0 and name in self._vectors else array
 
-    def _set_weight(self, name: str, value: ArrayLike) -> None:
+    def _convert_weight(self, name: str, value: ArrayLike) -> Array:
         old = self._native.weight(name)
-        self._native.set_weight(name, self._fit(name, value, old.dtype, old.shape))
+        array = plain(name, self._fit(name, value, old.dtype, old.shape), None)
         self._replaced_weights.add(name)
+        return array
 
     def _fit(
         self,
@@ -205,10 +217,12 @@ class DLRModel:
         """Logs the failure, as DLR does, and raises it."""
         _LOGGER.error("error in %s: %s", doing, error, exc_info=error)
         if self._log_file is not None:
-            handler = logging.FileHandler(self._log_file, encoding="utf-8")
-            handler.setFormatter(logging.Formatter("%(asctime)s ERROR %(message)s"))
-            handler.handle(logging.makeLogRecord({"msg": f"error in {doing}: {error}"}))
-            handler.close()
+            # A file that cannot be written must not hide the failure.
+            with contextlib.suppress(OSError):
+                handler = logging.FileHandler(self._log_file, encoding="utf-8")
+                handler.setFormatter(logging.Formatter("%(asctime)s ERROR %(message)s"))
+                handler.handle(logging.makeLogRecord({"msg": f"error in {doing}: {error}"}))
+                handler.close()
         if isinstance(error, Error):
             raise DLRError(str(error)) from error
         raise error
