@@ -2,10 +2,12 @@
 
 use anyhow::{Context, Result};
 use clap::Args;
-use dlr::{DType, Element, Model, Tensor, bf16, f16};
+use dlr::{DType, Element, ErrorKind, Model, Tensor, bf16, f16};
 use fastrand::Rng;
 
 use crate::inputs::InputFiles;
+
+const WAY_OUT: &str = "choose them with --dim NAME=SIZE or -i NAME=FILE.npy";
 
 #[derive(Args)]
 pub struct SampleInputs {
@@ -22,9 +24,7 @@ impl SampleInputs {
     pub fn set(&self, model: &mut Model) -> Result<Vec<Tensor>> {
         let given = self.files.set_given(model)?;
         let sizes: Vec<_> = self.sizes.iter().map(|(name, size)| (name.as_str(), *size)).collect();
-        model
-            .make_up_inputs(&sizes)
-            .context("cannot make up the inputs; choose them with --dim NAME=SIZE or -i NAME=FILE.npy")?;
+        model.make_up_inputs(&sizes).with_context(|| format!("cannot make up the inputs; {WAY_OUT}"))?;
         let complete = |(position, tensor)| match tensor {
             Some(tensor) => Ok(tensor),
             None => {
@@ -35,6 +35,14 @@ impl SampleInputs {
         };
         given.into_iter().enumerate().map(complete).collect()
     }
+}
+
+/// A model may ask more of its inputs' shapes than it declares, which shows in its first run.
+pub fn with_way_out<T>(first_run: Result<T>) -> Result<T> {
+    first_run.map_err(|error| match error.downcast_ref().map(dlr::Error::kind) {
+        Some(ErrorKind::ShapeMismatch) => error.context(format!("the model refuses these inputs; {WAY_OUT}")),
+        _ => error,
+    })
 }
 
 /// A name may hold `=`, and a size cannot.

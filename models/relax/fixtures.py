@@ -97,9 +97,9 @@ _NEWEST_ONLY = [
     ),
     RelaxFixture(
         "in_place",
-        "Kernels that overwrite an input, a weight that the caller sets, and a constant",
+        "Kernels that overwrite an input, a weight that the caller sets, and constants",
         {"random": [_floats(1, 8), _floats(2, 8)]},
-        {"START": _floats(3, 8)},
+        {"START": _floats(3, 8), "TOTAL": _floats(4, 8)},
     ),
     RelaxFixture(
         "weights",

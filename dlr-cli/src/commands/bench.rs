@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::arguments::{MODEL_HELP, iteration_count};
 use crate::console;
 use crate::loading::{LoadOptions, model_name};
-use crate::made_up::SampleInputs;
+use crate::made_up::{SampleInputs, with_way_out};
 use crate::resident;
 use crate::statistics::{self, microseconds};
 
@@ -62,7 +62,7 @@ impl Bench {
         let load_time = start.elapsed();
 
         let inputs = self.inputs.set(&mut model)?;
-        time_iteration(&mut model, &inputs)?;
+        with_way_out(time_iteration(&mut model, &inputs))?;
         let mut times = Vec::with_capacity(self.iterations as usize);
         for _ in 0..self.iterations {
             times.push(time_iteration(&mut model, &inputs)?);

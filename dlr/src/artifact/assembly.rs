@@ -17,7 +17,7 @@ use crate::format::provenance::Provenance;
 use crate::format::relay::executable::{Constant, Executable};
 use crate::format::transform::plan::DataTransform;
 use crate::format::{json, relay};
-use crate::value::{Error, ErrorKind, Result, ensure, error};
+use crate::value::{Error, ErrorKind, Result, bail, ensure, error};
 
 pub(super) struct Assembled {
     /// What to call the model in messages.
@@ -153,6 +153,12 @@ fn parse_program(
                 Code::Vm(image.parse(|bytes| relay::parse(bytes, range.clone()))?)
             } else if let Some(factory) = &library.blob.factory {
                 Code::Graph(image.parse(|bytes| Graph::parse(&bytes[factory.graph.clone()]))?)
+            } else if let Some(prefix) = library.blob_prefix() {
+                let path = image.path().display();
+                bail!(
+                    Unsupported,
+                    "{path} was built with the `system_lib_prefix` {prefix:?}; build it without one"
+                );
             } else if library.is_relax() {
                 Code::Relax
             } else if library.is_treelite() {

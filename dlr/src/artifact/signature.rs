@@ -9,7 +9,9 @@ use crate::format::annotations::InputRules;
 use crate::format::graph::{Argument, Entry, Graph};
 use crate::format::metadata::{Declared, Metadata};
 use crate::format::relay::executable::Executable;
-use crate::value::{DType, Dim, Result, Selector, TensorInfo, default_output_name, ensure, error, list};
+use crate::value::{
+    DType, Dim, Result, Selector, TensorInfo, bail, default_output_name, ensure, error, list,
+};
 
 #[derive(Debug, Default)]
 pub(crate) struct Signature {
@@ -103,22 +105,35 @@ impl Signature {
 
     /// The metadata names the outputs, and fills in what the program leaves open.
     fn of_relax(relax: &Relax, inputs: &[Declared], outputs: Option<&[Declared]>) -> Result<Self> {
-        let completed = |info: &TensorInfo, name, declared: Option<&Declared>| {
-            info.completed(name, declared.and_then(|it| it.dtype), declared.and_then(|it| it.dims.clone()))
+        let completed = |info: &TensorInfo, name, declared: &Declared| {
+            let declared = TensorInfo::new(name, declared.dtype, declared.dims.clone());
+            let clash = || error!(InvalidModel, "expected what the program has, {info}, found {declared}");
+            info.completed(&declared).ok_or_else(clash)
         };
-        let by_name: HashMap<_, _> = inputs.iter().map(|input| (input.name.as_deref(), input)).collect();
-        let inputs = relax.inputs.iter();
-        let inputs = inputs.map(|it| completed(it, it.name().into(), by_name.get(&Some(it.name())).copied()));
+        let positions: HashMap<_, _> = relax.inputs.iter().map(TensorInfo::name).zip(0..).collect();
+        let declared = inputs;
+        let mut inputs = relax.inputs.clone();
+        for declared in declared {
+            let name = declared.name.as_deref().unwrap_or_default();
+            let Some(&position) = positions.get(name) else {
+                let names = list(relax.inputs.iter().map(TensorInfo::name));
+                bail!(
+                    InvalidModel,
+                    "expected each of Model.Inputs to be named one of {names}, found {name:?}"
+                );
+            };
+            inputs[position] = completed(&inputs[position], name.into(), declared)?;
+        }
         let Some(declared) = outputs else {
-            return Ok(Self { inputs: inputs.collect(), outputs: relax.outputs.clone(), ..Self::default() });
+            return Ok(Self { inputs, outputs: relax.outputs.clone(), ..Self::default() });
         };
         let unknown = vec![TensorInfo::new(String::new(), None, None); declared.len()];
         let known = relax.outputs.as_ref().unwrap_or(&unknown);
         let expected = known.len();
         let found = declared.len();
         ensure!(expected == found, InvalidModel, "expected {expected} items in Model.Outputs, found {found}");
-        let outputs = (0..found).map(|i| completed(&known[i], output_name(outputs, i), Some(&declared[i])));
-        Ok(Self { inputs: inputs.collect(), outputs: Some(outputs.collect()), ..Self::default() })
+        let outputs = (0..found).map(|i| completed(&known[i], output_name(outputs, i), &declared[i]));
+        Ok(Self { inputs, outputs: Some(outputs.collect::<Result<_>>()?), ..Self::default() })
     }
 
     /// The graph knows every dtype and shape, so the metadata adds only names.

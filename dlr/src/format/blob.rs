@@ -23,14 +23,20 @@ pub(crate) enum Generation {
 }
 
 impl Generation {
+    const SYMBOLS: [(&str, Self); 3] = [
+        ("__tvm_dev_mblob", Self::R1),
+        ("__tvm_ffi_library_bin", Self::R2),
+        ("__tvm_ffi__library_bin", Self::R3),
+    ];
+
     /// The generation whose blob has that name.
     pub fn of_symbol(name: &str) -> Option<Self> {
-        match name {
-            "__tvm_dev_mblob" => Some(Self::R1),
-            "__tvm_ffi_library_bin" => Some(Self::R2),
-            "__tvm_ffi__library_bin" => Some(Self::R3),
-            _ => None,
-        }
+        Self::SYMBOLS.into_iter().find_map(|(symbol, generation)| (name == symbol).then_some(generation))
+    }
+
+    /// What stands before the name of a blob, if `name` ends in one and is longer.
+    pub fn prefix_of_symbol(name: &str) -> Option<&str> {
+        Self::SYMBOLS.iter().find_map(|(symbol, _)| name.strip_suffix(symbol)).filter(|it| !it.is_empty())
     }
 
     pub fn kernel_symbol(self, name: &str) -> String {

@@ -71,6 +71,11 @@ impl Library {
             || self.variables.iter().chain(&self.functions).any(|name| name.starts_with("__tvm_ffi_"))
     }
 
+    /// What `system_lib_prefix` put before the name of its blob, which is then not read.
+    pub fn blob_prefix(&self) -> Option<&str> {
+        self.variables.iter().find_map(|name| Generation::prefix_of_symbol(name))
+    }
+
     /// Whether it is a whole model, and not only the kernels that another file calls.
     pub fn has_program(&self) -> bool {
         self.blob.executable.is_some() || self.blob.factory.is_some() || self.is_treelite() || self.is_relax()

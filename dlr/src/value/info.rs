@@ -61,10 +61,21 @@ impl TensorInfo {
         Self::new(name.into(), Some(tensor.dtype()), Some(dims))
     }
 
-    /// Under another name, and with a dtype and dimensions where it has none.
-    pub(crate) fn completed(&self, name: String, dtype: Option<DType>, dims: Option<Vec<Dim>>) -> Self {
-        let dim_names = self.dim_names.clone();
-        Self { dim_names, ..Self::new(name, self.dtype.or(dtype), self.dims.clone().or(dims)) }
+    /// Under the name of `other`, and with what that adds. `None` if no tensor could be both.
+    pub(crate) fn completed(&self, other: &Self) -> Option<Self> {
+        let either = |(ours, theirs): (&Dim, &Dim)| match (ours.fixed(), theirs.fixed()) {
+            (Some(size), Some(other)) => (size == other).then_some(*ours),
+            (Some(_), None) => Some(*ours),
+            (None, _) => Some(*theirs),
+        };
+        let dims = match (self.dims(), other.dims()) {
+            (Some(ours), Some(theirs)) if ours.len() != theirs.len() => return None,
+            (Some(ours), Some(theirs)) => Some(ours.iter().zip(theirs).map(either).collect::<Option<_>>()?),
+            (ours, theirs) => ours.or(theirs).map(Vec::from),
+        };
+        let dtype = self.dtype.or(other.dtype);
+        let both = Self { dim_names: self.dim_names.clone(), ..Self::new(other.name.clone(), dtype, dims) };
+        (other.dtype.or(dtype) == dtype).then_some(both)
     }
 
     pub(crate) fn name_dims(&mut self, names: Vec<Option<String>>) {

@@ -111,6 +111,16 @@ fn metadata_names_outputs_describes_weights_and_adds_rules() {
     );
     let two_outputs = describe(json!({"Model": {"Outputs": [{}, {}]}}));
     expect_error(two_outputs, InvalidModel, &["compiled.meta", "expected 1 items", "found 2"]);
+    for (tensors, words) in [
+        (json!({"Inputs": [{"name": "wieght"}]}), ["\"weight\"", "found \"wieght\""]),
+        (json!({"Inputs": [{"name": "x", "dtype": "int8"}]}), ["float32[batch, 4]", "int8"]),
+        (json!({"Inputs": [{"name": "x", "shape": [2, 5]}]}), ["float32[batch, 4]", "[2, 5]"]),
+        (json!({"Outputs": [{"shape": [7]}]}), ["float32[batch, 3]", "[7]"]),
+    ] {
+        expect_error(describe(json!({"Model": tensors})), InvalidModel, &words);
+    }
+    let mut narrowed = describe(json!({"Model": {"Inputs": [{"name": "x", "shape": [2, -1]}]}})).unwrap();
+    expect_error(narrowed.input_mut::<f32>("x", &[3, 4]).map(drop), ShapeMismatch, &["[2, 4]", "[3, 4]"]);
 
     let weight = json!({"name": "weight", "dtype": "float32", "shape": [4, 3]});
     let tensors = json!({"Inputs": [weight], "Outputs": [{"name": "product"}]});

@@ -72,6 +72,28 @@ fn a_check_of_a_computed_value_says_what_it_found_and_where() {
 }
 
 #[test]
+fn a_check_of_a_parameter_of_forward_names_the_input() {
+    let mut program = Program::new(&["x"]);
+    program.name = "forward";
+    let note = program.text("ErrorContext(fn=forward, loc=param[0], param=x, annotation=R.Tensor((n, n)))");
+    let sizes = program.call("alloc_shape_heap", &[VM, integer(2)]);
+    let [rank, stored, same] = [2, 1, 3].map(integer);
+    // The second size is compared with a slot that nothing has stored, as a derived one is.
+    program.call("match_shape", &[0, sizes, rank, stored, integer(0), same, integer(1), note]);
+    let mut model = load(&Template::plain(), &program.returning(0)).unwrap();
+    expect_error(model.run(), ShapeMismatch, &["input \"x\": expected ", " on axis 1, found shape [2, 3]"]);
+}
+
+#[test]
+fn two_negative_sizes_do_not_make_a_tensor() {
+    let mut program = Program::new(&["x"]);
+    let shape = program.shape(&[-2, -3]);
+    let view = program.call("reshape", &[0, shape]);
+    let mut model = load(&Template::plain(), &program.returning(view)).unwrap();
+    expect_error(model.run(), ShapeMismatch, &["negative size"]);
+}
+
+#[test]
 fn the_verifier_names_the_instruction() {
     let template = Template::plain();
     for (instruction, words) in [
@@ -107,6 +129,21 @@ fn tuples_that_double_sixty_times_are_never_spelt_out() {
     let result = (0..60).fold(0, |half, _| program.call("make_tuple", &[half, half]));
     let artifact = Template::plain().open(&program.returning(result)).unwrap();
     assert_eq!(artifact.output_info(), None);
+}
+
+#[test]
+fn declarations_stay_in_proportion_to_the_program() {
+    let open = |copies| {
+        let mut program = Program::new(&["x"]);
+        let note = program.text(&format!("annotation=R.Tensor(({}{}))", "n".repeat(900), ", m".repeat(31)));
+        let patterns = [integer(1), integer(0)].repeat(32);
+        program.call("match_shape", &[&[0, VOID, integer(32)], &patterns[..], &[note]].concat());
+        let row = program.call("make_tuple", &vec![0; copies]);
+        let table = program.call("make_tuple", &vec![row; copies]);
+        Template::plain().open(&program.returning(table)).unwrap()
+    };
+    assert_eq!(open(2).output_info().unwrap()[3].dim_name(0), Some("size"));
+    assert_eq!(open(255).output_info(), None);
 }
 
 #[test]

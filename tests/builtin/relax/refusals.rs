@@ -60,7 +60,7 @@ fn other_devices() {
 #[test]
 fn entry_points_that_do_not_take_tensors() {
     expect_refusals(&[
-        (|it| it.name = "forward", &["\"main\"", "\"forward\""]),
+        (|it| it.name = "decode", &["\"main\" or \"forward\"", "\"decode\""]),
         (|it| _ = it.call("check_tuple_info", &[0, integer(3)]), &["input \"x\" is a tuple of 3"]),
         (|it| _ = it.call("tuple_getitem", &[0, integer(0)]), &["input \"x\" is a tuple"]),
         (|it| _ = it.call("check_shape_info", &[0, integer(-1)]), &["input \"x\" is a shape"]),
@@ -88,4 +88,20 @@ fn newer_formats() {
     expect_refusal(renamed.open(&program), &["__tvm_ffi__library_bin2", "0.27"]);
     let bare = Template::new("table", "int __tvm_ffi_add(void) { return 0; }");
     expect_refusal(bare.open(&program), &["only kernels"]);
+}
+
+#[test]
+fn an_output_of_a_type_that_no_caller_has() {
+    let mut program = Program::new(&["x"]);
+    let args = [0, program.shape(&[2]), program.dtype(0, 4), integer(0)];
+    let nibbles = program.call("runtime.TVMTensorCreateView", &args);
+    expect_refusal(Template::plain().open(&program.returning(nibbles)), &["output \"output_0\"", "int4"]);
+}
+
+#[test]
+fn a_system_library_with_a_prefix() {
+    for blob in ["__tvm_dev_mblob", "__tvm_ffi_library_bin", "__tvm_ffi__library_bin"] {
+        let opened = Template::new(&format!("mine_{blob}"), TRAP).open(&Program::new(&["x"]).returning(0));
+        expect_error(opened, Unsupported, &["system_lib_prefix", "\"mine_\""]);
+    }
 }

@@ -99,7 +99,17 @@ impl Unique {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Note(pub(super) Arc<str>);
 
+/// The names of the function to run, by preference. An `nn.Module` has the second.
+pub(super) const ENTRY_NAMES: [&str; 2] = ["main", "forward"];
+
 impl Note {
+    /// The input that it is about, if any.
+    pub fn input(&self) -> Option<&str> {
+        let (function, rest) = self.0.split_once("fn=")?.1.split_once(", loc=param[")?;
+        let (name, _) = rest.split_once("param=")?.1.split_once(", annotation=")?;
+        ENTRY_NAMES.contains(&function).then_some(name)
+    }
+
     /// How a tensor's annotation spells each of its dimensions, such as `n` and `k + 1`.
     pub(super) fn dimensions(&self) -> Option<Vec<&str>> {
         let (_, list) = self.0.split_once("annotation=R.Tensor((")?;

@@ -53,7 +53,11 @@ impl Form {
 
     /// What it costs to walk through.
     pub fn nodes(&self) -> usize {
-        if let Self::Tuple { nodes, .. } = self { *nodes } else { 1 }
+        match self {
+            Self::Tuple { nodes, .. } => *nodes,
+            Self::Tensor { dims: Some(dims), .. } | Self::Shape(Some(dims)) => 1 + dims.len(),
+            _ => 1,
+        }
     }
 
     pub fn dims(&self) -> Dims {

@@ -11,6 +11,8 @@ use crate::value::{DType, RawType};
 /// A real program settles in a few rounds. A damaged one could need a round for each of its functions.
 const STEPS_PER_INSTRUCTION: usize = 64;
 const LEAST_STEPS: usize = 1 << 18;
+/// Merging forms spells them out, which takes memory that the length of a program does not justify.
+const MERGED_NODES: usize = 1 << 20;
 
 const INTEGER: RawType = DType::I64.raw();
 
@@ -23,7 +25,8 @@ pub(super) fn infer(executable: &Executable) -> MainForms {
     let functions = &executable.functions;
     let instructions: usize = functions.iter().map(|function| function.code.len()).sum();
     let steps = instructions.saturating_mul(STEPS_PER_INSTRUCTION).max(LEAST_STEPS);
-    let mut inference = Inference { executable, results: vec![Form::Absent; functions.len()], steps };
+    let results = vec![Form::Absent; functions.len()];
+    let mut inference = Inference { executable, results, steps, nodes: MERGED_NODES };
     let mut has_changed = true;
     while has_changed && inference.steps > 0 {
         has_changed = false;
@@ -38,8 +41,7 @@ pub(super) fn infer(executable: &Executable) -> MainForms {
     if inference.steps == 0 {
         inference.results.fill(Form::Unknown);
     }
-    inference.steps = steps;
-    inference.read(executable.main(), Form::ANY_TENSOR)
+    Inference { steps, nodes: MERGED_NODES, ..inference }.read(executable.main(), Form::ANY_TENSOR)
 }
 
 struct Inference<'a> {
@@ -47,12 +49,13 @@ struct Inference<'a> {
     /// Of each function.
     results: Vec<Form>,
     steps: usize,
+    nodes: usize,
 }
 
 impl Inference<'_> {
     fn either(&mut self, one: &Form, other: &Form) -> Form {
-        self.steps = self.steps.saturating_sub(one.nodes() + other.nodes());
-        if self.steps == 0 { Form::Unknown } else { one.or(other) }
+        self.nodes = self.nodes.saturating_sub(one.nodes() + other.nodes());
+        if self.nodes == 0 { Form::Unknown } else { one.or(other) }
     }
 
     fn read(&mut self, function: &Function, param: Form) -> MainForms {

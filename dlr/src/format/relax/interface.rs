@@ -15,27 +15,29 @@ pub(crate) struct Interface {
     pub outputs: Option<Vec<TensorInfo>>,
 }
 
+/// Each axis of each output has its own copy of a name.
+const LONGEST_SIZE_NAME: usize = 64;
+
 /// By their slots.
 type SizeNames = HashMap<usize, String>;
 
 impl Interface {
-    /// A `main` that takes anything but tensors is `Unsupported`.
+    /// A `main` that takes anything but tensors, or has a dtype that no caller has, is `Unsupported`.
     pub fn of(executable: &Executable) -> Result<Self> {
         let main = executable.main();
         refuse_other_parameters(main)?;
         let forms = infer(executable);
         let names = name_sizes(main);
-        let inputs = main.params.iter().zip(&forms.params).map(|(name, form)| {
-            let dtype = form.dtype().map(DType::from_raw).transpose();
-            dtype.map_err(|error| error.within(format_args!("input {name:?}")))?;
-            Ok(describe(name.clone(), form, &names))
-        });
+        let inputs = main.params.iter().zip(&forms.params);
+        let inputs = inputs.map(|(name, form)| describe("input", name.clone(), form, &names));
         let mut leaves = Vec::new();
         let outputs = flatten(&forms.result, &mut leaves).map(|()| {
             let numbered = leaves.iter().enumerate();
-            numbered.map(|(index, form)| describe(default_output_name(index), form, &names)).collect()
+            numbered
+                .map(|(index, form)| describe("output", default_output_name(index), form, &names))
+                .collect()
         });
-        Ok(Self { inputs: inputs.collect::<Result<_>>()?, outputs })
+        Ok(Self { inputs: inputs.collect::<Result<_>>()?, outputs: outputs.transpose()? })
     }
 }
 
@@ -60,8 +62,9 @@ fn refuse_other_parameters(main: &Function) -> Result<()> {
         };
         bail!(
             Unsupported,
-            "input {name:?} is {kind}, and dlr passes only tensors; give \"main\" a tensor for each value, or \
-             bind it before compiling"
+            "input {name:?} is {kind}, and dlr passes only tensors; give {:?} a tensor for each value, or \
+             bind it before compiling",
+            main.name
         );
     }
     Ok(())
@@ -77,7 +80,9 @@ fn name_sizes(main: &Function) -> SizeNames {
         for (axis, pattern) in patterns.iter().enumerate() {
             let (Pattern::Store(slot) | Pattern::Same(slot)) = *pattern else { continue };
             names.entry(slot).or_insert_with(|| {
-                let mut name = spellings.as_ref().map_or("size", |all| all[axis]).to_owned();
+                let spelling = spellings.as_ref().map(|all| all[axis]);
+                let mut name =
+                    spelling.filter(|it| it.len() <= LONGEST_SIZE_NAME).unwrap_or("size").to_owned();
                 while !taken.insert(name.clone()) {
                     name = format!("{name}_{slot}");
                 }
@@ -98,7 +103,7 @@ fn flatten<'a>(form: &'a Form, leaves: &mut Vec<&'a Form>) -> Option<()> {
 }
 
 /// A run hands out a shape as a list of integers, and a scalar as a tensor of rank 0.
-fn describe(name: String, form: &Form, names: &SizeNames) -> TensorInfo {
+fn describe(role: &str, name: String, form: &Form, names: &SizeNames) -> Result<TensorInfo> {
     let (dtype, dims) = match *form {
         Form::Shape(ref dims) => {
             let rank = dims.as_ref().map(|dims| Size::Fixed(dims.len() as i64));
@@ -115,8 +120,9 @@ fn describe(name: String, form: &Form, names: &SizeNames) -> TensorInfo {
         Some(Size::Slot(slot)) => names.get(slot).cloned(),
         _ => None,
     };
-    let dtype = dtype.and_then(|dtype| DType::from_raw(dtype).ok());
+    let dtype = dtype.map(DType::from_raw).transpose();
+    let dtype = dtype.map_err(|error| error.within(format_args!("{role} {name:?}")))?;
     let mut info = TensorInfo::new(name, dtype, dims.as_ref().map(|dims| dims.iter().map(dim).collect()));
     info.name_dims(dims.iter().flat_map(|dims| dims.iter().map(dim_name)).collect());
-    info
+    Ok(info)
 }

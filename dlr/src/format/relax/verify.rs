@@ -2,7 +2,7 @@
 
 use dlr_sys::abi::kDLCPU;
 
-use super::builtin::{Builtin, Expected, Unique};
+use super::builtin::{Builtin, ENTRY_NAMES, Expected, Unique};
 use super::decode::{Entry, StoredFunction, Tables};
 use super::executable::{Callee, Executable, Function, Instruction, Value};
 use super::externals::{External, check_scope};
@@ -24,11 +24,12 @@ pub(super) fn executable(tables: Tables) -> Result<Executable> {
             claim(stored, &instructions, &mut unclaimed).and_then(|own| function(&tables, stored, own));
         functions.push(verified.map_err(|error| error.within(format_args!("function {:?}", stored.name)))?);
     }
-    let Some(main) = functions.iter().position(|function| function.name == "main") else {
+    let named = |name| functions.iter().position(|function| function.name == name);
+    let Some(main) = ENTRY_NAMES.into_iter().find_map(named) else {
         let names = list(functions.iter().map(|function| &function.name));
         bail!(
             Unsupported,
-            "expected a function named \"main\", found {names}; give that name to the one to run"
+            "expected a function named \"main\" or \"forward\", found {names}; rename the one to run"
         );
     };
     let bool_type = tables.bool_type();

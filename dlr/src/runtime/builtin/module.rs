@@ -32,8 +32,8 @@ pub(super) struct Module {
     _library: KernelLibrary,
 }
 
-// SAFETY: the pointers lead to memory that the module owns and that is never written. Kernels may
-// run on any thread, and at once: TVM's own runtime shares them so.
+// SAFETY: the pointers lead to memory that the module owns and never writes. Kernels are trusted to write
+// only their results, and may run on any thread and at once: TVM's own runtime shares them so.
 unsafe impl Send for Module {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Module {}

@@ -37,22 +37,13 @@ pub(crate) fn execute(
             heap.shape(dims)
         }
         Builtin::MakeInteger(size) => heap.scalar(DType::I64, size_in(heap.get(arg(0)).bytes(), size)?),
-        Builtin::AllocStorage(dtype) => {
-            let shape = heap.expect(arg(0), Kind::Shape)?.shape();
-            // As when an image is smaller than a window.
-            ensure!(
-                shape.iter().all(|&size| size >= 0),
-                ShapeMismatch,
-                "a tensor would have a negative size"
-            );
-            heap.storage(byte_count(dtype, shape)?, pool)
-        }
+        Builtin::AllocStorage(dtype) => heap.storage(byte_count(dtype, new_shape(heap, arg(0))?)?, pool),
         Builtin::AllocTensor(dtype) | Builtin::View(Some(dtype)) => {
-            dims.set(heap.expect(arg(2), Kind::Shape)?.shape());
+            dims.set(new_shape(heap, arg(2))?);
             heap.view_or_copy(arg(0), heap.expect(arg(1), Kind::Scalar)?.shape()[0], dtype, dims, pool)
         }
         Builtin::View(None) => {
-            dims.set(heap.expect(arg(2), Kind::Shape)?.shape());
+            dims.set(new_shape(heap, arg(2))?);
             heap.view(arg(0), 0, heap.expect(arg(0), Kind::Tensor)?.dtype(), dims)
         }
         Builtin::ShapeOf => {
@@ -66,10 +57,20 @@ pub(crate) fn execute(
         Builtin::Nonzero => search::nonzero(arg(0), heap, pool),
         Builtin::Unique(unique) => search::unique(arg(0), unique, heap, pool),
         Builtin::Assert(ref message) => {
-            ensure!(heap.is_true(arg(0))?, InvalidInput, "an assertion failed: {:?}", message.to_string());
-            Ok(Id::NOTHING)
+            if heap.is_true(arg(0))? {
+                return Ok(Id::NOTHING);
+            }
+            Err(noted(error!(InvalidInput, "an assertion failed"), message))
         }
     }
+}
+
+#[inline]
+fn new_shape(heap: &Heap, id: Id) -> Result<&[i64]> {
+    let shape = heap.expect(id, Kind::Shape)?.shape();
+    // As when an image is smaller than a window.
+    ensure!(shape.iter().all(|&size| size >= 0), ShapeMismatch, "a tensor would have a negative size");
+    Ok(shape)
 }
 
 #[inline]
@@ -104,6 +105,10 @@ fn describe(value: &Object) -> String {
 
 #[cold]
 fn noted(error: Error, note: &Note) -> Error {
+    let error = match note.input() {
+        Some(name) => error.within(format_args!("input {name:?}")),
+        None => error,
+    };
     match note.to_string() {
         text if text.is_empty() => error,
         text => Error::new(error.kind(), format_args!("{error} ({text})")),

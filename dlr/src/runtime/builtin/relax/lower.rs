@@ -5,7 +5,8 @@
 //!
 //! A kernel may overwrite an argument, and no file says which does. Inputs must persist and constants
 //! are shared, so such a kernel gets a copy. Every input that `main` checks is copied. Weights are too
-//! large for that, and are copied only for a kernel that has no new tensor to write.
+//! large for that, and are copied only where the program shows that a kernel's result lies in one: the
+//! kernel has no new tensor to write, or the weight is handed on as a result after it.
 
 use std::collections::{HashMap, HashSet};
 
@@ -60,7 +61,7 @@ struct Lowering<'a, 'e> {
     function: &'a Function,
     fixed: &'a mut FixedValues<'e>,
     ops: &'a mut Vec<Op>,
-    /// For the position of each kernel that has no new tensor to write, what it might write instead.
+    /// For the position of each kernel, what it might write that is not the run's own.
     overwritten: HashMap<usize, Vec<Value>>,
     /// The constants among those. Each gets a slot, in which a copy can take its place.
     constant_slots: HashMap<u32, Slot>,
@@ -199,6 +200,7 @@ fn find_overwritten(function: &Function) -> HashMap<usize, Vec<Value>> {
     let mut fresh = HashSet::new();
     // What is the run's own in any case.
     let mut own = HashSet::new();
+    let results = last_uses_as_results(function);
     for (position, instruction) in function.code.iter().enumerate() {
         let Instruction::Call { callee, args, dst } = instruction else { continue };
         let made = dst.map(Value::Register);
@@ -207,14 +209,27 @@ fn find_overwritten(function: &Function) -> HashMap<usize, Vec<Value>> {
             Callee::Builtin(Builtin::AllocSizes(_) | Builtin::MakeInteger(_)) => own.extend(made),
             Callee::Kernel(_) => {
                 let written: Vec<_> = args.iter().filter(|arg| fresh.remove(arg)).collect();
-                if written.is_empty() {
-                    overwritten
-                        .insert(position, args.iter().copied().filter(|arg| !own.contains(arg)).collect());
-                }
-                own.extend(written);
+                let is_result = |arg: &Value| written.is_empty() || results.get(arg) > Some(&position);
+                own.extend(written.iter().copied());
+                let shared = args.iter().copied().filter(|arg| !own.contains(arg) && is_result(arg));
+                overwritten.insert(position, shared.collect());
             }
             _ => {}
         }
     }
     overwritten
+}
+
+/// The last position at which each value is returned, put in a tuple or made the result of a branch.
+fn last_uses_as_results(function: &Function) -> HashMap<Value, usize> {
+    let mut positions = HashMap::new();
+    for (position, instruction) in function.code.iter().enumerate() {
+        let values = match instruction {
+            Instruction::Return(value) => std::slice::from_ref(value),
+            Instruction::Call { callee: Callee::MakeTuple | Callee::Identity, args, .. } => args,
+            _ => continue,
+        };
+        positions.extend(values.iter().map(|&value| (value, position)));
+    }
+    positions
 }
