@@ -186,7 +186,7 @@ class DLRModel:
         dtype: np.dtype[Any] | None,
         shape: tuple[Any, ...] | None,
     ) -> Array:
-        array = np.asarray(value, _FLOAT32 if dtype is _FLOAT32 else None)
+        array = np.asarray(value, _FLOAT32 if dtype == _FLOAT32 else None)
         if array.dtype is not dtype and dtype is not None and array.dtype.name != dtype.name:
             raise ValueError(
                 f"input data with name {name} should have dtype {dtype.name} "
