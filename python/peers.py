@@ -5,8 +5,8 @@ import shutil
 from pathlib import Path
 
 from dlr_compile._recipes.platforms import X86_64
+from models.assemble import assemble
 from models.build import build_all
-from models.fixture_generator.assemble import assemble
 from models.paths import FIXTURES
 
 

@@ -8,7 +8,7 @@ from dlr_compile._formats.cases import write_case
 from dlr_compile._formats.manifest import write_manifest
 from dlr_compile._formats.metadata import TensorSpec, write_metadata
 from dlr_compile._recipes.platforms import X86_64
-from models.fixture_generator.assemble import assemble
+from models.assemble import assemble
 from models.fixture_generator.export import PLATFORMS, export
 from models.fixture_generator.fixture import Fixture, Form
 from models.runners.tvm_runtime import load_on_tvm

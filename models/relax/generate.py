@@ -8,7 +8,7 @@ from pathlib import Path
 
 from dlr_compile._formats.cases import write_case
 from dlr_compile._recipes.platforms import AARCH64, ARMV7, X86_64, Platform
-from models.fixture_generator.assemble import assemble
+from models.assemble import assemble
 from models.paths import FIXTURES
 from models.relax.api import assembly, load_on_tvm, parse, relax, target_of, tvm
 from models.relax.fixtures import RELAX_FIXTURES, RelaxFixture

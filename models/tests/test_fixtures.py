@@ -7,7 +7,7 @@ import pytest
 
 from dlr_compile._formats.cases import Array, read_arrays
 from dlr_compile._recipes.platforms import X86_64
-from models.fixture_generator.assemble import assemble
+from models.assemble import assemble
 from models.fixture_generator.definitions import all_fixtures
 from models.fixture_generator.export import export
 from models.fixture_generator.readme import readme

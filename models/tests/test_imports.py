@@ -19,7 +19,7 @@ def _imports(package: Path) -> Iterator[tuple[Name, Name]]:
     """Each importer with a module of `package` that it imports, even inside a function."""
     files = {
         path.relative_to(package.parent).with_suffix("").parts: path
-        for path in package.rglob("*.py")
+        for path in (*package.rglob("*.py"), *package.rglob("*.pyi"))
     }
     for importer, path in files.items():
         for name in _imported_names(path):

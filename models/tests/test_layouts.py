@@ -11,8 +11,8 @@ from dlr_compile._formats import executable, layouts
 from dlr_compile._formats.bytecode import Instruction, Opcode
 from dlr_compile._formats.cases import read_arrays
 from dlr_compile._recipes.platforms import X86_64
+from models.assemble import assemble
 from models.build import build_all
-from models.fixture_generator.assemble import assemble
 from models.fixture_generator.storage_merging import merge_storages
 from models.paths import FIXTURES
 
