@@ -1,7 +1,7 @@
 """Wraps the function that computes one task in TVM's calling convention.
 
 The entry checks its arguments and starts the threads. Each thread takes a run of tasks, and has
-scratch memory of its own.
+scratch memory of its own. A kernel with rounds does all that once for each.
 """
 
 from collections.abc import Sequence
@@ -37,9 +37,11 @@ class Parameter:
 @dataclass(frozen=True)
 class Tasks:
     count: Size
-    # In vector operations, for all the tasks together.
+    # In vector operations, for all the tasks of a round together.
     work: Size
     scratch_bytes: Size
+    # If it is set, the task has the parameter `%round`, and sees what earlier rounds wrote.
+    rounds: Size | None = None
 
 
 def wrap(
@@ -47,11 +49,13 @@ def wrap(
 ) -> tuple[str, list[Source]]:
     """A module, and the vectors of symbols that its entry takes between inputs and outputs."""
     counts = [parameter.elements for parameter in (*inputs, *outputs)]
-    symbols = symbols_in(tasks.count, tasks.work, tasks.scratch_bytes, *counts)
+    symbols = symbols_in(tasks.count, tasks.work, tasks.scratch_bytes, tasks.rounds or 0, *counts)
     sources = list(dict.fromkeys([*task.sources, *(symbol.source for symbol in symbols)]))
     vectors = [Parameter(f"%sizes{i}", "int64", source.count) for i, source in enumerate(sources)]
     parameters = [*inputs, *vectors, *outputs]
     pointers = ", ".join(f"ptr noalias {p.name}" for p in parameters)
+    if tasks.rounds is not None:
+        pointers += ", i64 %round"
     share = _share(parameters, sources, tasks)
     entry = _entry(parameters, sources, tasks)
     name = f"@{NAME_PLACEHOLDER}"
@@ -74,6 +78,11 @@ def _slot(code: Function, index: int) -> str:
     return code.let(f"getelementptr ptr, ptr %closure, i64 {index}")
 
 
+def _round(code: Function, parameters: Sequence[Parameter]) -> Pointer:
+    """Its place in the closure, after the parameters."""
+    return Pointer(code, _slot(code, len(parameters)), "int32")
+
+
 def _share(parameters: Sequence[Parameter], sources: list[Source], tasks: Tasks) -> Function:
     code = Function()
     code.sources = sources
@@ -92,7 +101,13 @@ def _share(parameters: Sequence[Parameter], sources: list[Source], tasks: Tasks)
         pointers = ", ".join(f"ptr {parameter.name}" for parameter in parameters)
         task = code.variable(first)
         with code.while_true(lambda: (task.get() < stop) & status.get().equals(0)):
-            call = f"call i32 @{NAME_PLACEHOLDER}.task(i64 {task.get()}, {pointers}, ptr {scratch})"
+            number = task.get()
+            if tasks.rounds is not None:
+                turn = _round(code, parameters).get().cast("int64").as_natural()
+                # Every other round goes backward, and so starts with the data that is still cached.
+                number = (turn % 2).equals(0).choose(number, first + stop - 1 - number)
+                pointers += f", i64 {turn}"
+            call = f"call i32 @{NAME_PLACEHOLDER}.task(i64 {number}, {pointers}, ptr {scratch})"
             status.set(Scalar(code, code.let(call), "int32"))
             task.set(task.get() + 1)
         if tasks.scratch_bytes != 0:
@@ -119,7 +134,8 @@ def _entry(parameters: Sequence[Parameter], sources: list[Source], tasks: Tasks)
     code.sources = sources
     vectors = [parameter for parameter in parameters if parameter.name.startswith("%sizes")]
     with code.in_prologue():
-        code.do(f"%closure = alloca ptr, i32 {len(parameters)}\n%group = alloca {_GROUP}")
+        slots = len(parameters) + (tasks.rounds is not None)
+        code.do(f"%closure = alloca ptr, i32 {slots}\n%group = alloca {_GROUP}")
         count = Scalar(code, "%count", "int32")
         problem = f"expected {len(parameters)} arguments, found "
         code.fail_unless(count.equals(len(parameters)), [problem, count], mark="")
@@ -129,15 +145,33 @@ def _entry(parameters: Sequence[Parameter], sources: list[Source], tasks: Tasks)
     for index, parameter in enumerate(parameters):
         if parameter not in vectors:
             _take(code, index, parameter)
+    if tasks.rounds is None:
+        _return(code, _launch(code, tasks).name)
+        return code
+    with code.loop(0, tasks.rounds) as turn:
+        _round(code, parameters).set(turn.cast("int32"))
+        status = _launch(code, tasks)
+        with code.when(~status.equals(0)):
+            _return(code, status.name)
+    _return(code, "0")
+    return code
+
+
+def _launch(code: Function, tasks: Tasks) -> Scalar:
+    """Runs every task, and gives the status."""
     share = f"@{NAME_PLACEHOLDER}.share"
+    status = code.variable(0, "int32")
     is_parallel = at_least(tasks.count, 2) * at_least(tasks.work, PARALLEL_WORK)
     if is_parallel != 0:
         with code.when(code.scalar(is_parallel, "bool")):
             arguments = f"ptr {share}, ptr %closure, i32 0"
-            _return(code, _callback(code, "TVMBackendParallelLaunch", "i32", arguments))
-    code.do(f"store {_GROUP} {{ptr null, i32 1}}, ptr %group")
-    _return(code, code.let(f"call i32 {share}(i32 0, ptr %group, ptr %closure)"))
-    return code
+            launched = _callback(code, "TVMBackendParallelLaunch", "i32", arguments)
+            status.set(Scalar(code, launched, "int32"))
+    with code.when(~code.scalar(is_parallel, "bool")):
+        code.do(f"store {_GROUP} {{ptr null, i32 1}}, ptr %group")
+        called = code.let(f"call i32 {share}(i32 0, ptr %group, ptr %closure)")
+        status.set(Scalar(code, called, "int32"))
+    return status.get()
 
 
 def _take(code: Function, index: int, parameter: Parameter) -> str:

@@ -23,8 +23,11 @@ TASK_COST = 2048
 
 
 class Kernel(Function):
-    def __init__(self, unrolled_by_hand: bool = False) -> None:
+    def __init__(self, unrolled_by_hand: bool = False, rounds: Size | None = None) -> None:
+        """With `rounds`, all tasks run that many times, and `round` counts those from 0."""
         super().__init__(unrolled_by_hand)
+        self._rounds = rounds
+        self.round = Scalar(self, "%round", "int64", is_natural=True)
         self.task = Scalar(self, "%task", "int64", is_natural=True)
         self._inputs: dict[tuple[Buffer, bool], Parameter] = {}
         self._outputs: list[Buffer] = []
@@ -89,7 +92,10 @@ class Kernel(Function):
         ]
         scratch_bytes = 0 if self._scratch_bytes == 0 else LINE_BYTES + self._scratch_bytes
         module, sources = wrap(
-            self, list(self._inputs.values()), outputs, Tasks(tasks, work, scratch_bytes)
+            self,
+            list(self._inputs.values()),
+            outputs,
+            Tasks(tasks, work, scratch_bytes, self._rounds),
         )
         inputs = [buffer for buffer, _ in self._inputs] + ([updated] if updated else [])
         Call(inputs, self._outputs, name, module, sources, updates=updated is not None)
