@@ -85,6 +85,19 @@ fn a_check_of_a_parameter_of_forward_names_the_input() {
 }
 
 #[test]
+fn tensors_in_one_storage_share_its_bytes() {
+    let mut program = Program::new(&["x"]);
+    let [bytes, one] = [8, 1].map(|size| program.shape(&[size]));
+    let [uint8, int64] = [(1, 8), (0, 64)].map(|(code, bits)| program.dtype(code, bits));
+    let storage = program.call("alloc_storage", &[VM, bytes, integer(0), uint8]);
+    let [written, read] = [(); 2].map(|()| program.call("alloc_tensor", &[storage, integer(0), one, int64]));
+    let [rank, any, stored] = [2, 2, 1].map(integer);
+    program.call("match_shape", &[0, written, rank, any, any, stored, integer(0)]);
+    let mut model = load(&Template::plain(), &program.returning(read)).unwrap();
+    assert_eq!(model.run().unwrap().slice::<i64>(0).unwrap(), [3]);
+}
+
+#[test]
 fn two_negative_sizes_do_not_make_a_tensor() {
     let mut program = Program::new(&["x"]);
     let shape = program.shape(&[-2, -3]);

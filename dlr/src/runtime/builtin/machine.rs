@@ -149,6 +149,11 @@ impl Machine<'_, '_> {
                     };
                     (value, dst)
                 }
+                #[cfg(feature = "relax")]
+                Op::SizedTensor { dtype, ref sizes, table, dst } => {
+                    let pool = self.context.pool();
+                    (super::relax::new_tensor(dtype, sizes, read(table), heap, &mut stack.dims, pool)?, dst)
+                }
                 Op::Own(slot) => {
                     let value = frame[slot as usize];
                     if heap.get(value).kind != Kind::Tensor || heap.get(value).owner == Owner::Run {

@@ -143,6 +143,14 @@ pub(super) enum Op {
     },
     /// Puts a copy in place of an input or a constant, so that a kernel may overwrite it.
     Own(Slot),
+    /// As `NewTensor`, with sizes that are fixed or in Relax's table.
+    #[cfg(feature = "relax")]
+    SizedTensor {
+        dtype: RawType,
+        sizes: Box<[crate::format::relax::builtin::Size]>,
+        table: Operand,
+        dst: Slot,
+    },
     #[cfg(feature = "relax")]
     Builtin {
         builtin: Box<Builtin>,

@@ -5,7 +5,7 @@ use crate::format::relax::builtin::{Builtin, Expected, Note, Pattern, Size};
 use crate::host::Pool;
 use crate::runtime::builtin::heap::{Heap, Id, Kind, Object, byte_count};
 use crate::runtime::builtin::scalars::Dims;
-use crate::value::{DType, Error, ErrorKind, Result, bail, ensure, error};
+use crate::value::{DType, Error, ErrorKind, RawType, Result, bail, ensure, error};
 
 /// `arg` gives the values that [`Builtin`] lists. `dims` is room for a shape.
 #[inline(always)]
@@ -30,11 +30,7 @@ pub(crate) fn execute(
             match_shape(dims, patterns, sizes).map_err(|error| noted(error, note)).map(|()| Id::NOTHING)
         }
         Builtin::MakeShape(ref sizes) => {
-            let table = heap.get(arg(0)).bytes();
-            for (dim, &size) in dims.resize(sizes.len()).iter_mut().zip(sizes) {
-                *dim = size_in(table, size)?;
-            }
-            heap.shape(dims)
+            look_up(sizes, heap.get(arg(0)), dims).and_then(|()| heap.shape(dims))
         }
         Builtin::MakeInteger(size) => heap.scalar(DType::I64, size_in(heap.get(arg(0)).bytes(), size)?),
         Builtin::AllocStorage(dtype) => heap.storage(byte_count(dtype, new_shape(heap, arg(0))?)?, pool),
@@ -65,9 +61,34 @@ pub(crate) fn execute(
     }
 }
 
+#[inline(always)]
+pub(crate) fn new_tensor(
+    dtype: RawType,
+    sizes: &[Size],
+    table: Id,
+    heap: &mut Heap,
+    dims: &mut Dims,
+    pool: &mut Pool,
+) -> Result<Id> {
+    look_up(sizes, heap.get(table), dims)?;
+    heap.tensor(dtype, dims, byte_count(dtype, not_negative(dims)?)?, pool)
+}
+
+#[inline(always)]
+fn look_up(sizes: &[Size], table: &Object, dims: &mut Dims) -> Result<()> {
+    for (dim, &size) in dims.resize(sizes.len()).iter_mut().zip(sizes) {
+        *dim = size_in(table.bytes(), size)?;
+    }
+    Ok(())
+}
+
 #[inline]
 fn new_shape(heap: &Heap, id: Id) -> Result<&[i64]> {
-    let shape = heap.expect(id, Kind::Shape)?.shape();
+    not_negative(heap.expect(id, Kind::Shape)?.shape())
+}
+
+#[inline]
+fn not_negative(shape: &[i64]) -> Result<&[i64]> {
     // As when an image is smaller than a window.
     ensure!(shape.iter().all(|&size| size >= 0), ShapeMismatch, "a tensor would have a negative size");
     Ok(shape)

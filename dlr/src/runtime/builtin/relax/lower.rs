@@ -10,6 +10,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::fusion::{Fusion, NewTensor};
 use crate::format::relax::builtin::Builtin;
 use crate::format::relax::executable::{Callee, Executable, Function, Instruction, Register, Value};
 use crate::runtime::builtin::program::{self, Cell, LONGEST_TAIL, Op, Operand, Program, Routine, Slot};
@@ -89,7 +90,9 @@ impl<'a, 'e> Lowering<'a, 'e> {
             Instruction::Goto(target) | Instruction::If { otherwise: target, .. } => Some(target),
             _ => None,
         });
-        let mut starts: HashMap<_, _> = targets.map(|target| (target, 0)).collect();
+        let targets: HashSet<_> = targets.collect();
+        let mut fusion = Fusion::of(self.function, self.fixed.executable, &targets);
+        let mut starts: HashMap<_, _> = targets.into_iter().map(|target| (target, 0)).collect();
         for (position, instruction) in code.iter().enumerate() {
             starts.entry(position).and_modify(|start| *start = self.ops.len());
             for value in self.overwritten.remove(&position).unwrap_or_default() {
@@ -99,7 +102,14 @@ impl<'a, 'e> Lowering<'a, 'e> {
             }
             let op = match *instruction {
                 Instruction::Call { callee: Callee::Identity, dst: None, .. } => continue,
-                Instruction::Call { ref callee, ref args, dst } => self.call(position, callee, args, dst),
+                Instruction::Call { dst: Some(dst), .. } if fusion.unread.contains(&dst) => continue,
+                Instruction::Call { ref callee, ref args, dst } => match fusion.tensors.remove(&position) {
+                    Some(NewTensor { dtype, sizes, table }) => {
+                        let dst = dst.unwrap_or(self.spare_slot());
+                        Op::SizedTensor { dtype, sizes, table: self.operand(table), dst }
+                    }
+                    None => self.call(position, callee, args, dst),
+                },
                 Instruction::Return(value) => Op::Return(self.operand(value)),
                 Instruction::Goto(target) => Op::Jump(target),
                 Instruction::If { condition, otherwise } => {

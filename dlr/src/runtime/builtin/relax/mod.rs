@@ -2,8 +2,9 @@
 #![forbid(unsafe_code)]
 
 mod builtins;
+mod fusion;
 mod lower;
 mod search;
 
-pub(super) use builtins::execute;
+pub(super) use builtins::{execute, new_tensor};
 pub(super) use lower::lower;
