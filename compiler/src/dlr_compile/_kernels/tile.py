@@ -23,6 +23,8 @@ UNROLL = 4
 SUMS_IN_FLIGHT = 8
 # With so many tiles, a last one of full height wastes too little to be worth code of its own.
 MANY_TILES = 48
+# Open rows are often a few tokens or a batch, and a power of two. Many rows suit any tile.
+LIKELY_ROWS = 32
 
 # Rows and vectors, by the number of registers. A quarter of those is left for operands.
 _SHAPES = {16: ((6, 2), (4, 3)), 32: ((6, 4), (8, 3), (12, 2))}
@@ -67,8 +69,11 @@ def best_tile(rows: Size, columns: Size) -> TileShape:
     if isinstance(columns, int) and columns <= core.lanes:
         shapes.append((SUMS_IN_FLIGHT, 1))
     tiles = (TileShape(height, vectors * core.lanes) for height, vectors in shapes)
-    # An open size is taken as one that every tile divides.
-    sizes = [size if isinstance(size, int) else 24 * core.lanes for size in (rows, columns)]
+    # Open columns are taken as a number that every tile divides.
+    sizes = (
+        rows if isinstance(rows, int) else LIKELY_ROWS,
+        columns if isinstance(columns, int) else 24 * core.lanes,
+    )
     return min(tiles, key=lambda tile: tile.cost(*sizes))
 
 
