@@ -1,0 +1,1 @@
+"""Estimates for 64-bit ARM, made without the hardware."""
