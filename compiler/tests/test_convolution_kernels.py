@@ -35,6 +35,40 @@ def test_convolutions_of_other_shapes():
     assert "conv" not in kinds
 
 
+@on_each_core
+def test_windows_that_lie_much_on_padding(platform):
+    net = Network(platform)
+    wide = {"dilations": [6, 12], "pads": [6, 12, 6, 12]}
+    y = net.conv(net.input(2, 35, 9, 11), (19, 35, 3, 3), **wide)
+    kinds = net.check(
+        net.op("Add", y, net.input(2, 19, 9, 11)),
+        net.conv(net.input(1, 64, 5, 4), (10, 32, 3, 3), group=2, strides=[2, 1], **SAME),
+        # Some of these windows hold nothing but padding.
+        net.conv(net.input(3, 32, 2, 3, 4), (2, 32, 2, 3, 1), pads=[3, 1, 0, 2, 1, 2]),
+    )
+    assert "conv_clipped" in kinds
+    assert "conv_matmul" not in kinds
+
+
+def test_padded_windows_of_open_sizes():
+    net = Network(X86_64_V3, *SIZES, {"n": 0, "h": 3, "w": 3}, {"n": 1, "h": 110, "w": 130})
+    y = net.conv(net.input("n", 32, "h", "w"), (7, 32, 3, 3), dilations=[100] * 2, pads=[100] * 4)
+    assert "conv_clipped" in net.check(y)
+
+
+@on_each_core
+def test_convolutions_to_a_few_channels(platform):
+    net = Network(platform)
+    x = net.input(2, 48, 19, 23)
+    mask = net.conv(x, (1, 48, 3, 3), **SAME)
+    kinds = net.check(
+        net.op("Mul", net.op("Sigmoid", mask), net.input(2, 1, 19, 23)),
+        net.conv(x, (6, 16, 3, 2), group=3, dilations=[1, 2]),
+        transposed(net, x, (48, 3, 4, 3), strides=[2, 4], **SAME),
+    )
+    assert not {"conv", "conv_transpose"} & kinds
+
+
 def test_grouped_convolutions():
     net = Network(X86_64_V3)
     wide = net.conv(net.input(2, 6, 8, 7), (15, 2, 3, 3), group=3, **SAME)
@@ -84,6 +118,17 @@ def test_depthwise_convolutions_of_other_shapes():
         # Some of these windows hold nothing but padding.
         net.conv(net.input(1, 3, 4, 5), (3, 1, 2, 2), group=3, dilations=[2, 3], pads=[4, 5, 4, 5]),
         net.conv(net.input(2, 8, 50), (8, 1, 3), group=8, dilations=[30], pads=[30, 30]),
+    )
+    assert not {"conv", "conv_matmul"} & kinds
+
+
+def test_depthwise_convolutions_of_long_rows_and_wide_windows():
+    net = Network(X86_64_V3, {"t": 203}, {"t": 64}, {"t": 1})
+    line = net.conv(net.input(2, 11, "t"), (11, 1, 75), group=11, pads=[37, 37])
+    kinds = net.check(
+        net.op("Add", line, net.input(2, 11, "t")),
+        net.conv(net.input(1, 8, 400), (8, 1, 67), group=8, dilations=[2], strides=[3]),
+        net.conv(net.input(1, 9, 3, 70), (9, 1, 2, 66), group=9, **SAME),
     )
     assert not {"conv", "conv_matmul"} & kinds
 
@@ -148,4 +193,5 @@ def test_other_transposed_convolutions():
         transposed(net, x, (6, 5, 3, 2), strides=[2, 3], dilations=[2, 2], group=2),
         transposed(net, x, (6, 3, 1, 2), strides=[3, 1], output_padding=[2, 0]),
         transposed(net, net.input(2, 3, 7), (3, 4, 16), strides=[8], pads=[4, 9]),
+        transposed(net, net.input(2, 5, 3, "h", 4), (5, 9, 3, 2, 4), strides=[2, 3, 2]),
     )

@@ -32,6 +32,16 @@ def test_pools_of_open_sizes():
     assert not {"max_pool", "average_pool", "sum_pool"} & kinds
 
 
+def test_pools_with_wide_windows():
+    net = Network(X86_64_V3)
+    line = net.input(2, 11, 200)
+    kinds = net.check(
+        net.op("MaxPool", line, kernel_shape=[70], pads=[30, 9]),
+        net.op("AveragePool", line, kernel_shape=[200]),
+    )
+    assert not {"max_pool", "average_pool"} & kinds
+
+
 def resized(net, x, size, coordinates, mode="linear"):
     attributes = {"mode": mode, "coordinate_transformation_mode": coordinates}
     return net.op("Resize", x, "", "", net.integers(*size), nearest_mode="floor", **attributes)
@@ -53,6 +63,16 @@ def test_resizing(platform):
         resized(net, x, (2, 21, 5, 17), "asymmetric", mode="nearest"),
     )
     assert "resize_rows" in kinds
+    assert "resize" not in kinds
+
+
+def test_resizing_an_image_that_lies_channel_by_channel():
+    net = Network(X86_64_V3, *SIZES)
+    x = net.input(2, 3, "h", "w")
+    kinds = net.check(
+        net.op("Sub", resized(net, x, (2, 3, 12, 9), "half_pixel"), net.weights(3, 1, 1)),
+        resized(net, x, (2, 3, 5, 17), "asymmetric", mode="nearest"),
+    )
     assert "resize" not in kinds
 
 

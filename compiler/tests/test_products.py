@@ -43,3 +43,18 @@ def test_both_sides_may_be_computed_and_open(platform, order):
     shapes = {"a": [2, "m", "k"], "b": [[2, "k", "n"][axis] for axis in order]}
     model = make_model(nodes, sets[0], shapes=shapes)
     assert kinds(assert_matches(model, *sets, platform=platform)) == ["dense", "pack"]
+
+
+@on_each_core
+@pytest.mark.parametrize("columns", [1, 2, 3])
+def test_a_dense_layer_with_a_few_columns(platform, columns):
+    sets = [{"x": floats(rows, 96)} for rows in (1, 0, 5, 43)]
+    weights = {"w": floats(96, columns), "bias": floats(columns)}
+    model = make_model(node("Gemm", "x w bias"), sets[0], weights, {"x": ["rows", 96]})
+    assert kinds(assert_matches(model, *sets, platform=platform)) == ["dense"]
+
+
+def test_a_left_side_whose_terms_lie_far_apart_is_turned_first():
+    inputs = {"x": floats(9, 300)}
+    model = make_model(node("Gemm", "x w", transA=1), inputs, {"w": floats(9, 70)})
+    assert kinds(assert_matches(model, inputs)) == ["dense", "transpose"]

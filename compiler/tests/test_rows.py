@@ -121,16 +121,58 @@ def test_an_open_axis_of_one_is_repeated():
         ("Sigmoid", lambda x: 1 / (1 + np.exp(-x))),
         ("Softplus", lambda x: np.logaddexp(x, 0)),
         ("Elu", lambda x: np.where(x > 0, x, np.expm1(x))),
+        ("Softplus Tanh", lambda x: np.tanh(np.logaddexp(x, 0))),
     ],
 )
 def test_vector_functions_are_right_to_the_last_bits(operator, exact):
     sizes = np.exp(np.linspace(-80, 80, 20_000))
     x = np.concatenate([SPECIAL, sizes, -sizes, np.linspace(-9, 9, 20_000)]).astype("float32")
-    model = compiled(make_model(node(operator, "x"), {"x": x}))
+    first, _, second = operator.partition(" ")
+    nodes = [node(first, "x", "inner"), node(second or "Identity", "inner")]
+    model = compiled(make_model(nodes, {"x": x}))
     with np.errstate(all="ignore"):
         expected = exact(x.astype("float64")).astype("float32")
     np.testing.assert_allclose(model({"x": x})[0], expected, rtol=5e-7, atol=2e-38)
     assert kinds(model) == ["elementwise"]
+
+
+@on_each_core
+@pytest.mark.parametrize(("operator", "exact"), [("Sin", np.sin), ("Cos", np.cos)])
+def test_sine_and_cosine_are_right_to_the_last_bits_at_any_angle(platform, operator, exact):
+    roots = np.arange(-5000, 5000) * (np.pi / 2)
+    sizes = np.exp(np.linspace(-80, 80, 20_000))
+    x = np.concatenate([SPECIAL, roots, sizes, np.linspace(-9, 9, 20_000)]).astype("float32")
+    np.random.default_rng(0).shuffle(x)
+    model = compiled(make_model(node(operator, "x"), {"x": x}), platform=platform)
+    with np.errstate(all="ignore"):
+        expected = exact(x.astype("float64")).astype("float32")
+    np.testing.assert_allclose(model({"x": x})[0], expected, rtol=5e-7, atol=2e-38)
+    assert kinds(model) == ["elementwise"]
+
+
+@on_each_core
+@pytest.mark.parametrize("axis", [1, 2])
+def test_the_position_of_an_extreme_breaks_ties_as_asked(platform, axis):
+    x = np.round(floats(3, 67, 75) * 8)
+    x[1] = -np.inf
+    x[2, 5:9, 40:] = np.inf
+    nodes = [
+        node(operator, "x", f"{operator}{last}", axis=axis, select_last_index=last)
+        for operator in ("ArgMax", "ArgMin")
+        for last in (0, 1)
+    ]
+    outputs = [it.output[0] for it in nodes]
+    model = make_model(nodes, {"x": x}, shapes={"x": ["n", 67, 75]}, outputs=outputs)
+    found = assert_matches(model, {"x": x}, {"x": x[:0]}, platform=platform, rtol=0, atol=0)
+    assert "position_of_extreme" not in kinds(found)
+
+
+@pytest.mark.parametrize("length", [5, 70])
+def test_a_nan_is_the_largest_element_only_if_it_comes_first(length):
+    x = np.tile(np.arange(length, dtype="float32"), (3, 1))
+    x[0, 0] = x[1, 2] = x[2] = np.nan
+    model = compiled(make_model(node("ArgMax", "x", axis=1, keepdims=0), {"x": x}))
+    assert model({"x": x})[0].tolist() == [0, length - 1, 0]
 
 
 @on_each_core

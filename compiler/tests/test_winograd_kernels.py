@@ -39,3 +39,20 @@ def test_other_windows(taps):
     kinds = net.check(net.conv(x, (48, 96, *taps), pads=pads))
     assert "winograd_matmul" in kinds
     assert "conv_matmul" not in kinds
+
+
+@on_each_core
+def test_dilated_windows(platform):
+    net = Network(platform)
+    light = net.conv(net.input(2, 35, 31, 26), (35, 35, 3, 3), dilations=[2, 3], pads=[2, 3, 2, 3])
+    deep = net.conv(net.input(1, 133, 16, 19), (50, 133, 3, 3), dilations=[2, 2], pads=[2, 1, 2, 0])
+    line = net.conv(net.input(1, 96, 301), (96, 96, 3), dilations=[5], pads=[5, 5])
+    kinds = net.check(net.op("Add", light, net.input(2, 35, 31, 26)), deep, line)
+    assert not {"conv_matmul", "conv_clipped"} & kinds
+
+
+def test_dilated_windows_of_open_sizes():
+    sizes = [{"h": h, "w": w} for h, w in ((30, 41), (1, 1), (2, 13), (12, 24))]
+    net = Network(X86_64_V3, *sizes)
+    y = net.conv(net.input(2, 32, "h", "w"), (32, 32, 3, 3), dilations=[3, 3], pads=[3] * 4)
+    assert "winograd" in net.check(y)

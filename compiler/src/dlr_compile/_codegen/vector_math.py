@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from dlr_compile._codegen.vector import Vector, splat
+from dlr_compile._codegen.vector import Mask, Vector, splat
 
 # ln 2 in two parts; the first has so few bits that its product with an exponent is exact.
 LN2_HEAD = 355 / 512
@@ -22,6 +22,12 @@ ROUNDER_BITS = 0x4B400000
 SMALL_EXPONENT = 0.35
 # From here on, erf is 1 in single precision.
 ERF_SATURATION = 4.0
+# And from here on, so is the tanh of softplus.
+MISH_SATURATION = 20.0
+# Up to this angle, the number of quarter turns has 12 bits, and its product with 12 more is exact.
+LARGEST_ANGLE = 6400.0
+# A quarter turn, as three parts of 12 bits and the rest.
+QUARTER_TURN = (1.5703125, 4.837512969970703e-04, 7.549533620476723e-08, 2.563344151594519e-12)
 
 
 @cache
@@ -50,6 +56,14 @@ def _log1p_curvature(x: float) -> float:
 
 def _tanh_over_x(square: float) -> float:
     return math.tanh(math.sqrt(square)) / math.sqrt(square)
+
+
+def _sine_curvature(square: float) -> float:
+    return (math.sin(math.sqrt(square)) / math.sqrt(square) - 1) / square
+
+
+def _cosine_curvature(square: float) -> float:
+    return -2 * math.sin(math.sqrt(square) / 2) ** 2 / square
 
 
 def _log_erfc_over_x(x: float) -> float:
@@ -129,6 +143,52 @@ def tanh(x: Vector) -> Vector:
     # The subtraction above cancels near zero.
     small = _horner(x * x, _fit(_tanh_over_x, (0.0, 0.25), 4)) * size
     return size.compare("olt", 0.5).choose(small, large).intrinsic("copysign", x)
+
+
+def tanh_of_softplus(x: Vector) -> Vector:
+    """With one exponential, since the other and the logarithm cancel."""
+    power = exp(x.minimum(MISH_SATURATION))
+    excess = power * (power + 2.0)
+    return excess / (excess + 2.0)
+
+
+def sin(x: Vector) -> Vector:
+    return _unless_huge(x, "sin", _sine(x, 0))
+
+
+def cos(x: Vector) -> Vector:
+    return _unless_huge(x, "cos", _sine(x, 1))
+
+
+def _sine(x: Vector, added_quarters: int) -> Vector:
+    biased = x.times_plus(2 / math.pi, ROUNDER)
+    quarters = biased - ROUNDER
+    rest = x
+    for part in QUARTER_TURN:
+        rest = quarters.times_plus(-part, rest)
+    square = rest * rest
+    eighth_turn = (0.0, 0.63)
+    sine = _horner(square, _fit(_sine_curvature, eighth_turn, 3)).times_plus(square, 1.0) * rest
+    cosine = _horner(square, _fit(_cosine_curvature, eighth_turn, 3)).times_plus(square, 1.0)
+
+    def has_bit(bit: int) -> Mask:
+        kept = biased.on_bits("add", added_quarters).on_bits("and", bit)
+        return kept.on_bits("or", ROUNDER_BITS).compare("ogt", ROUNDER)
+
+    value = has_bit(1).choose(cosine, sine)
+    return has_bit(2).choose(-value, value)
+
+
+def _unless_huge(x: Vector, function: str, usual: Vector) -> Vector:
+    """libm takes the lanes whose angle is too large. No lane's result depends on another's."""
+    code = x.code
+    is_huge = x.intrinsic("fabs").compare("ogt", LARGEST_ANGLE)
+    before, slow, after = (code.fresh_name() for _ in range(3))
+    code.do(f"br label %{before}\n{before}:")
+    code.do(f"br i1 {is_huge.any()}, label %{slow}, label %{after}\n{slow}:")
+    mixed = is_huge.choose(x.intrinsic(function), usual)
+    code.do(f"br label %{after}\n{after}:")
+    return Vector(code, code.let(f"phi {x.kind} [{usual}, %{before}], [{mixed}, %{slow}]"))
 
 
 def erf(x: Vector) -> Vector:

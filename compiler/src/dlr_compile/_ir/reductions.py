@@ -80,7 +80,10 @@ def position_of_extreme(x: Tensor, axis: int, largest: bool, takes_last: bool = 
         return place.get()
 
     shape = [*x.shape[:axis], 1, *x.shape[axis + 1 :]]
-    return compute("position_of_extreme", shape, "int64", [x], body, x.shape[axis] + 1)
+    search = {"axis": axis, "largest": largest, "takes_last": takes_last}
+    return compute(
+        "position_of_extreme", shape, "int64", [x], body, x.shape[axis] + 1, False, **search
+    )
 
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:

@@ -55,6 +55,9 @@ TRANSCENDENTAL: dict[str, Callable[..., Vector]] = {
     "erf": vector_math.erf,
     "sigmoid": vector_math.sigmoid,
     "tanh": vector_math.tanh,
+    "tanh_of_softplus": vector_math.tanh_of_softplus,
+    "sin": vector_math.sin,
+    "cos": vector_math.cos,
 }
 FUNCTIONS = ARITHMETIC | TRANSCENDENTAL
 # In vector operations, where that is not 1.
@@ -91,6 +94,10 @@ class Term:
 
         visit(self)
         return list(seen)
+
+    def is_same(self, other: Term) -> bool:
+        """Each use of an operand has a term of its own."""
+        return self is other or (self.view is not None and self.view == other.view)
 
     def views(self) -> list[View]:
         return [term.view for term in self.walk() if term.view]

@@ -10,9 +10,9 @@ from dlr_compile._codegen.elements import unravel
 from dlr_compile._codegen.scalar import Scalar
 from dlr_compile._codegen.vector import Vector
 from dlr_compile._kernels.epilogue import Epilogue
-from dlr_compile._kernels.panels import RightMatrices
+from dlr_compile._kernels.panels import RightMatrices, Sums
 from dlr_compile._kernels.positions import Positions
-from dlr_compile._kernels.tile import Panel, Prefetch, ceil_div, multiply_tile, row_tiles
+from dlr_compile._kernels.tile import Panel, Prefetch, ceil_div, row_tiles
 from dlr_compile._lowering.kernel import Kernel
 from dlr_compile._lowering.view import View
 from dlr_compile._sizes.functions import ceil_divide, estimate
@@ -36,6 +36,14 @@ class LeftMatrices:
     def of_view(view: View, batch_axes: int) -> LeftMatrices:
         spans = ((0, batch_axes), (batch_axes, -1), (-1, len(view.shape)))
         return LeftMatrices(view, *(Positions.of_axes(view, *span) for span in spans))
+
+    def row_at(self, kernel: Kernel, place: Scalar) -> Scalar:
+        """The order in which tiles take the rows."""
+        return place
+
+    def add_to(self, kernel: Kernel, sums: Sums, matrix: Scalar, rows: list[Scalar]) -> None:
+        data = kernel.read(self.data) + self.batch.offset(matrix)
+        sums.add([data + self.rows.offset(row) for row in rows], self.depth)
 
 
 @dataclass(frozen=True)
@@ -122,7 +130,8 @@ class _Product:
         blocks = kernel.scalar(self._blocks).as_natural()
         first, stop = ((at * self._tiles).as_natural() // blocks for at in (block, block + 1))
         total = self._left.rows.count
-        for tile, rows in row_tiles(kernel, total, self._right.tile.rows, first, stop):
+        for tile, places in row_tiles(kernel, total, self._right.tile.rows, first, stop):
+            rows = [self._left.row_at(kernel, place) for place in places]
             self._tile(matrix, rows, index, panel, self._share_of_next_panel(panel, tile - first))
 
     def _share_of_next_panel(self, panel: Panel, tile: Scalar) -> Prefetch | None:
@@ -151,9 +160,7 @@ class _Product:
         prefetch: Prefetch | None,
     ) -> None:
         kernel = self._kernel
-        left = self._left
         right = self._right
-        data = kernel.read(left.data) + left.batch.offset(matrix)
         first_column = index * right.tile.columns
         places = [self._placement.locate(matrix, row) for row in rows]
 
@@ -173,5 +180,6 @@ class _Product:
             with kernel.when((remaining > 0) & (remaining < lanes)):
                 write(row, first_column + column, remaining, sums)
 
-        starts = [data + left.rows.offset(row) for row in rows]
-        multiply_tile(kernel, starts, left.depth, panel, store, prefetch)
+        sums = right.sums(kernel, len(rows), panel, prefetch)
+        self._left.add_to(kernel, sums, matrix, rows)
+        sums.store(store)

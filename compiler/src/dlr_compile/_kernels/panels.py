@@ -12,12 +12,23 @@ from dlr_compile._codegen.pointer import Pointer
 from dlr_compile._codegen.scalar import Index, Scalar
 from dlr_compile._codegen.vector import transposed
 from dlr_compile._kernels.epilogue import Floats
+from dlr_compile._kernels.narrow import NarrowSums, is_narrow, narrow_tile, pack_columns
 from dlr_compile._kernels.positions import Positions
-from dlr_compile._kernels.tile import Panel, TileShape, best_tile, pack_panels, whole_vectors
+from dlr_compile._kernels.tile import (
+    Panel,
+    Prefetch,
+    TileShape,
+    TileSums,
+    best_tile,
+    pack_panels,
+    whole_vectors,
+)
 from dlr_compile._lowering.kernel import Kernel
 from dlr_compile._lowering.view import View
 from dlr_compile._sizes.functions import ceil_divide, estimate
 from dlr_compile._sizes.polynomial import Size, product
+
+Sums = TileSums | NarrowSums
 
 
 @dataclass(frozen=True)
@@ -30,19 +41,29 @@ class RightMatrices:
     step: Size
     packed: bool
     bias: View | None = None
+    is_narrow: bool = False
 
     @staticmethod
-    def of_weights(weights: Floats, rows: Size, bias: Floats | None = None) -> RightMatrices:
-        """`weights` is [batch, depth, columns], and `bias` [batch, columns]."""
-        columns = weights.shape[2]
-        tile = best_tile(rows, columns)
-        packed = View.of_array(pack_panels(weights, min(tile.columns, whole_vectors(columns))))
+    def of_weights(
+        weights: Floats, rows: Size, bias: Floats | None = None, run: int = 1
+    ) -> RightMatrices:
+        """`weights` is [batch, depth, columns], and `bias` [batch, columns].
+
+        `run` is how many of the left side's terms are sure to lie side by side.
+        """
+        _, depth, columns = weights.shape
+        if narrow := is_narrow(depth, columns, run):
+            tile = narrow_tile(columns)
+            packed = View.of_array(pack_columns(weights))
+        else:
+            tile = best_tile(rows, columns)
+            packed = View.of_array(pack_panels(weights, min(tile.columns, whole_vectors(columns))))
         biases = None
         if bias is not None and bias.any():
             biases = View.of_array(np.pad(bias, [(0, 0), (0, whole_vectors(columns) - columns)]))
         batch = Positions.of_axes(packed, 0, 1)
         _, panel_stride, step, _ = packed.strides
-        return RightMatrices(packed, columns, tile, batch, panel_stride, step, True, biases)
+        return RightMatrices(packed, columns, tile, batch, panel_stride, step, True, biases, narrow)
 
     @staticmethod
     def of_matrices(view: View, rows: Size) -> RightMatrices:
@@ -76,6 +97,13 @@ class RightMatrices:
             return Panel(start, self.step, columns, self.packed)
         bias = kernel.read(self.bias) + matrix * self.bias.strides[0] + index * self.tile.columns
         return Panel(start, self.step, columns, self.packed, lambda _: bias)
+
+    def sums(
+        self, kernel: Kernel, height: int, panel: Panel, prefetch: Prefetch | None = None
+    ) -> Sums:
+        if self.is_narrow:
+            return NarrowSums(kernel, height, panel)
+        return TileSums(kernel, height, panel, prefetch)
 
 
 def _packed(view: View, width: int) -> View:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from dlr_compile._codegen.elements import unravel
+from dlr_compile._codegen.function import Function
 from dlr_compile._codegen.scalar import Index, Scalar
 from dlr_compile._lowering.view import View, runs
 from dlr_compile._sizes.polynomial import Shape, Size, product
@@ -35,3 +38,16 @@ class Positions:
         """Where the element with this row-major position, which must exist, lies."""
         index = unravel(position, self.extents)
         return sum(at * stride for at, stride in zip(index, self.strides, strict=True))
+
+    @contextmanager
+    def runs(self, code: Function, repeat: Index = 0) -> Iterator[tuple[Index, Index]]:
+        """Loops over all axes but the last. Gives the offset and the position where that starts.
+
+        Positions count on from `repeat` earlier passes over all of them.
+        """
+        *outer, last = self.extents
+        with code.loops(outer) as index:
+            for at, extent in zip(index, outer, strict=True):
+                repeat = repeat * extent + at
+            offset = sum(at * stride for at, stride in zip(index, self.strides, strict=False))
+            yield offset, repeat * last

@@ -29,6 +29,5 @@ def _logits_of(term: Term) -> Term | None:
         case Term("divide", (Term("exp", (shifted,)) as powers, Term("reduce_add", (summed,)))):
             match shifted:
                 case Term("subtract", (logits, Term("reduce_maximum", (searched,)))):
-                    is_same = logits is searched or (logits.view and logits.view == searched.view)
-                    return logits if is_same and summed is powers else None
+                    return logits if logits.is_same(searched) and summed is powers else None
     return None

@@ -136,6 +136,65 @@ class Prefetch:
     elements: int
 
 
+class TileSums:
+    """The sums of so many rows with one panel, in registers."""
+
+    def __init__(
+        self, kernel: Kernel, height: int, panel: Panel, prefetch: Prefetch | None = None
+    ) -> None:
+        self._kernel = kernel
+        self._panel = panel
+        self._prefetch = prefetch
+        width = kernel.lanes
+        self._columns = [(c, min(width, panel.columns - c)) for c in range(0, panel.columns, width)]
+
+        def initial(row: int, column: int) -> Vector:
+            return (panel.initial(row) + column).load() if panel.initial else kernel.splat(0.0)
+
+        self._sums = [
+            [kernel.vector_variable(initial(row, column)) for column, _ in self._columns]
+            for row in range(height)
+        ]
+
+    def add(self, rows: Sequence[Pointer], depth: Positions, part: Index = 0) -> None:
+        """`depth` has the axes that the product sums over, with their strides in the left side.
+
+        The panel may be several times as deep, and then `part` says which share of it to use.
+        """
+        stride = depth.strides[-1]
+        with depth.runs(self._kernel, part) as (left, first):
+            for start, count in self._kernel.fixed_chunks(depth.extents[-1], UNROLL):
+                starts = [row + (left + start * stride) for row in rows]
+                self._request(first + start, count)
+                self._steps(starts, stride, first + start, count)
+
+    def store(self, store: Store) -> None:
+        for row, row_sums in enumerate(self._sums):
+            for (column, lanes), total in zip(self._columns, row_sums, strict=True):
+                store(row, column, lanes, total.load())
+
+    def _request(self, first: Scalar, count: int) -> None:
+        if prefetch := self._prefetch:
+            line = LINE_BYTES // item_bytes(prefetch.start.dtype)
+            for ahead in range(0, prefetch.elements * count, line):
+                (prefetch.start + first * prefetch.elements + ahead).prefetch()
+
+    def _steps(self, starts: list[Pointer], stride: Size, first: Scalar, count: int) -> None:
+        panel = self._panel
+        width = self._kernel.lanes
+        totals = [[total.load() for total in row_sums] for row_sums in self._sums]
+        lines = panel.start + first * panel.stride
+        for step in range(count):
+            line = lines + step * panel.stride
+            right = [(line + c).load(width if panel.padded else n) for c, n in self._columns]
+            for start, row in zip(starts, totals, strict=True):
+                factor = (start + step * stride).broadcast()
+                row[:] = [factor.times_plus(*pair) for pair in zip(right, row, strict=True)]
+        for row_sums, row in zip(self._sums, totals, strict=True):
+            for slot, total in zip(row_sums, row, strict=True):
+                slot.store(total)
+
+
 def multiply_tile(
     kernel: Kernel,
     rows: Sequence[Pointer],
@@ -144,45 +203,6 @@ def multiply_tile(
     store: Store,
     prefetch: Prefetch | None = None,
 ) -> None:
-    """`depth` has the axes that the product sums over, with their strides in the left side."""
-    width = kernel.lanes
-    columns = [(c, min(width, panel.columns - c)) for c in range(0, panel.columns, width)]
-
-    def initial(row: int, column: int) -> Vector:
-        return (panel.initial(row) + column).load() if panel.initial else kernel.splat(0.0)
-
-    sums = [[kernel.vector_variable(initial(r, c)) for c, _ in columns] for r in range(len(rows))]
-
-    def steps(left: Index, first: Scalar, count: int, stride: Size) -> None:
-        totals = [[total.load() for total in row_sums] for row_sums in sums]
-        starts = [row + left for row in rows]
-        lines = panel.start + first * panel.stride
-        for step in range(count):
-            line = lines + step * panel.stride
-            right = [(line + c).load(width if panel.padded else lanes) for c, lanes in columns]
-            for start, row in zip(starts, totals, strict=True):
-                factor = (start + step * stride).broadcast()
-                row[:] = [factor.times_plus(*pair) for pair in zip(right, row, strict=True)]
-        for row_sums, row in zip(sums, totals, strict=True):
-            for slot, total in zip(row_sums, row, strict=True):
-                slot.store(total)
-
-    def sweep(axis: int, left: Index, step: Index) -> None:
-        extent = depth.extents[axis]
-        stride = depth.strides[axis]
-        if axis < len(depth.extents) - 1:
-            with kernel.loop(0, extent) as position:
-                sweep(axis + 1, left + position * stride, step * extent + position)
-            return
-        for start, count in kernel.fixed_chunks(extent, UNROLL):
-            first = step * extent + start
-            if prefetch:
-                line = LINE_BYTES // item_bytes(prefetch.start.dtype)
-                for ahead in range(0, prefetch.elements * count, line):
-                    (prefetch.start + first * prefetch.elements + ahead).prefetch()
-            steps(left + start * stride, first, count, stride)
-
-    sweep(0, 0, 0)
-    for row_index, row_sums in enumerate(sums):
-        for (column, lanes), total in zip(columns, row_sums, strict=True):
-            store(row_index, column, lanes, total.load())
+    sums = TileSums(kernel, len(rows), panel, prefetch)
+    sums.add(rows, depth)
+    sums.store(store)

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import prod
 
 from dlr_compile._ir.graph import Node, Value
 from dlr_compile._kernels.images.chain import chain
+from dlr_compile._kernels.images.clipped import clipped_convolution
 from dlr_compile._kernels.images.convolution import (
     Convolution,
     convolution,
     multiply_windows,
     windows,
 )
-from dlr_compile._kernels.images.depthwise import WIDEST_WINDOW, Depthwise, depthwise, pack_taps
+from dlr_compile._kernels.images.depthwise import Depthwise, depthwise, pack_taps
 from dlr_compile._kernels.images.layout import Parts, joined
 from dlr_compile._kernels.images.transposed import transposed_convolution
 from dlr_compile._kernels.panels import RightMatrices
@@ -22,7 +24,7 @@ from dlr_compile._lowering.copies import reshaped
 from dlr_compile._lowering.generic import is_widening
 from dlr_compile._lowering.view import View
 from dlr_compile._rules.fusion import Fused, has_floats
-from dlr_compile._rules.image_operands import Windows, likely_elements
+from dlr_compile._rules.image_operands import Windows, is_better_clipped, likely_elements
 from dlr_compile._rules.winograd import winograd
 from dlr_compile._sizes.polynomial import is_fixed, product
 
@@ -60,8 +62,7 @@ class _Stage:
     @property
     def is_depthwise(self) -> bool:
         filters, depth = self.node.inputs[1].shape[:2]
-        axes = self.windows.axes
-        has_kernel = len(axes) == 2 and axes[1].taps <= WIDEST_WINDOW
+        has_kernel = len(self.windows.axes) == 2
         return has_kernel and depth == 1 and self.node.attributes["groups"] == filters != 1
 
     @property
@@ -104,7 +105,8 @@ def with_constant_weights(context: Context, node: Node) -> Replacement | None:
 def _alone(parts: Parts, layer: Convolution | Depthwise) -> View:
     if isinstance(layer, Depthwise):
         return depthwise("depthwise", joined(parts), layer)
-    return winograd(parts, layer) or convolution(parts, layer)
+    direct = clipped_convolution if is_better_clipped(layer) else convolution
+    return winograd(parts, layer) or direct(parts, layer)
 
 
 def _stages_from(context: Context, first: _Stage) -> tuple[list[_Stage], list[Node]]:
@@ -158,7 +160,7 @@ def transposed(context: Context, node: Node) -> Replacement | None:
     axes = geometry.axes
     if not has_floats(node) or not is_stored_constant(context, node.inputs[1]):
         return None
-    if len(axes) > 2 or not is_fixed(*(axis.before for axis in axes)):
+    if len(axes) > 3 or not is_fixed(*(axis.before for axis in axes)):
         return None
     if product(axis.stride for axis in axes) > MOST_PHASES:
         return None
@@ -169,7 +171,7 @@ def transposed(context: Context, node: Node) -> Replacement | None:
         stored = context.stored(node.inputs[1]).array()
         depth = len(stored) // groups
         taps = [int(axis.taps) for axis in axes]
-        ordered = stored.reshape(groups, depth, -1, *taps).transpose(3, 4, 1, 0, 2)
+        ordered = stored.reshape(groups, depth, -1, prod(taps)).transpose(3, 1, 0, 2)
         folded = fused.epilogue().folded_into(ordered.reshape(*taps, depth, -1))
         layer = Convolution(axes, *folded, groups)
         return fused.result(transposed_convolution(geometry.parts(context), layer))

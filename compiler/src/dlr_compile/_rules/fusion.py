@@ -115,10 +115,21 @@ def _translated(node: Node, arguments: list[Term]) -> Term:
     if function == "power":
         factors = [arguments[0]] * int(arguments[1].number)
         return reduce(lambda a, b: apply("multiply", a, b), factors)
+    if function == "tanh" and (operand := _operand_of_softplus(arguments[0])):
+        return apply("tanh_of_softplus", operand)
     if function in ("maximum", "minimum") and arguments[0].operation == "number":
         # LLVM drops the test for NaN of the second operand, if that is a number.
         arguments.reverse()
     return apply(function, *arguments)
+
+
+def _operand_of_softplus(term: Term) -> Term | None:
+    match term:
+        case Term("add", (Term("maximum", (x, Term("number", number=0))), Term("log1p", (power,)))):
+            match power:
+                case Term("exp", (Term("negative", (Term("abs", (again,)),)),)):
+                    return x if x.is_same(again) else None
+    return None
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from dlr_compile._ir.graph import Node, Value
 from dlr_compile._ir.windows import Axis
+from dlr_compile._kernels.images.convolution import Convolution
 from dlr_compile._kernels.images.layout import Parts
 from dlr_compile._lowering.context import Context
 from dlr_compile._lowering.view import View
@@ -18,6 +19,9 @@ from dlr_compile._sizes.polynomial import Size, product, symbols_in
 LIKELY_SIDE = 320
 # Each part of an image has code of its own in the kernel that reads it.
 MOST_PARTS = 8
+# Testing each tap for padding repays from so many channels on, and up to this share of taps inside.
+FEWEST_CLIPPED = 32
+MOST_INSIDE = 0.85
 
 UNIT_AXIS = Axis(size=1, taps=1, stride=1, dilation=1, before=0, outputs=1)
 
@@ -28,6 +32,25 @@ def likely(size: Size, typical: int = LIKELY_SIDE) -> int:
 
 def likely_elements(image: Value) -> int:
     return likely(image.shape[0], 1) * likely(product(image.shape[1:]))
+
+
+def likely_share_inside(axes: Sequence[Axis]) -> float:
+    """Of all the windows' taps, the share that does not fall on padding."""
+    share = 1.0
+    for axis in axes:
+        outputs = max(1, likely(axis.outputs))
+        inside = 0
+        for tap in range(int(axis.taps)):
+            first = likely(axis.source(0, tap))
+            ends = (-((first - edge) // axis.stride) for edge in (0, likely(axis.size)))
+            start, stop = (min(max(end, 0), outputs) for end in ends)
+            inside += stop - start
+        share *= inside / (outputs * int(axis.taps))
+    return share
+
+
+def is_better_clipped(layer: Convolution) -> bool:
+    return layer.inputs >= FEWEST_CLIPPED and likely_share_inside(layer.axes) <= MOST_INSIDE
 
 
 def parts_of(context: Context, image: Value) -> list[View]:

@@ -7,13 +7,13 @@ from dlr_compile._kernels.images.layout import has_adjacent_channels
 from dlr_compile._kernels.images.resize import Resizing
 from dlr_compile._kernels.images.suppression import suppress
 from dlr_compile._lowering.context import Context, Replacement
-from dlr_compile._lowering.copies import contiguous
+from dlr_compile._lowering.copies import contiguous, reshaped
 from dlr_compile._lowering.view import View
 from dlr_compile._rules.fusion import Fused, channels_last
 
 
 def resize(context: Context, node: Node) -> Replacement | None:
-    """Of the last two axes, unless the image lies channel by channel and would need a copy."""
+    """Of the last two axes. An image that lies channel by channel is a batch of grey ones."""
     x = node.inputs[0]
     tables = dict(zip(node.attributes["axes"], node.inputs[1:], strict=True))
     is_nearest = node.attributes["mode"] == "nearest"
@@ -23,9 +23,13 @@ def resize(context: Context, node: Node) -> Replacement | None:
     if min(tables) < 2 or (unchanged and not (is_nearest and isinstance(unchanged[0], int))):
         return None
     image = context.stored(x).transposed(channels_last(4))
+    planes = None
     if not has_adjacent_channels(image):
-        return None
-    fused = Fused.after(context, node, is_image=True)
+        planes = context.stored(x).reshaped((x.shape[0] * x.shape[1], *x.shape[2:], 1))
+        if planes is None:
+            return None
+    # A formula would be evaluated for each pixel of a plane alone.
+    fused = Fused(context, [node], True) if planes else Fused.after(context, node, is_image=True)
 
     def table(axis: int) -> View:
         if axis in tables:
@@ -33,8 +37,9 @@ def resize(context: Context, node: Node) -> Replacement | None:
         return View.of_array(np.arange(int(x.shape[axis]), dtype=np.int64))
 
     def build() -> list[View]:
-        resizing = Resizing(image, table(2), table(3), fused.epilogue())
-        return fused.result(resizing.nearest() if is_nearest else resizing.linear())
+        resizing = Resizing(planes or image, table(2), table(3), fused.epilogue())
+        result = resizing.nearest() if is_nearest else resizing.linear()
+        return [reshaped(result, fused.output.shape)] if planes else fused.result(result)
 
     return Replacement(fused.nodes, build)
 

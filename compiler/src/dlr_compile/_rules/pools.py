@@ -7,7 +7,7 @@ from dlr_compile._codegen.scalar import Scalar
 from dlr_compile._codegen.vector import Vector
 from dlr_compile._ir.graph import Node
 from dlr_compile._ir.windows import taps_between
-from dlr_compile._kernels.images.depthwise import WIDEST_WINDOW, Depthwise, depthwise
+from dlr_compile._kernels.images.depthwise import Depthwise, depthwise
 from dlr_compile._kernels.images.layout import joined
 from dlr_compile._lowering.context import Context, Replacement
 from dlr_compile._lowering.view import View
@@ -17,7 +17,7 @@ from dlr_compile._rules.image_operands import Windows
 
 def pool(context: Context, node: Node) -> Replacement | None:
     windows = Windows.of(node.inputs[0], node.attributes["axes"])
-    if not has_floats(node) or len(windows.axes) > 2 or windows.axes[1].taps > WIDEST_WINDOW:
+    if not has_floats(node) or len(windows.axes) > 2:
         return None
     fused = Fused.after(context, node, is_image=True)
 

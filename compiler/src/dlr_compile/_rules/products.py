@@ -4,8 +4,15 @@ from dlr_compile._ir.graph import Node
 from dlr_compile._kernels.matmul import LeftMatrices, matmul
 from dlr_compile._kernels.panels import RightMatrices
 from dlr_compile._lowering.context import Context, Replacement
+from dlr_compile._lowering.copies import copied
 from dlr_compile._lowering.view import View
 from dlr_compile._rules.fusion import Fused, has_floats
+from dlr_compile._sizes.functions import estimate
+from dlr_compile._sizes.polynomial import Size
+
+# Terms that lie so many floats apart evict each other, and so many columns repay a copy.
+FAR_APART = 256
+FEWEST_COLUMNS_FOR_COPY = 64
 
 
 def product(context: Context, node: Node) -> Replacement | None:
@@ -15,11 +22,13 @@ def product(context: Context, node: Node) -> Replacement | None:
 
     def build() -> list[View]:
         second = context.stored(node.inputs[1])
-        left = LeftMatrices.of_view(context.view(node.inputs[0]), len(second.shape) - 2)
+        first = _for_tiles(context.view(node.inputs[0]), second.shape[-1])
+        left = LeftMatrices.of_view(first, len(second.shape) - 2)
         epilogue = fused.epilogue()
         if second.is_constant and len(second.shape) == 2:
             weights, bias, epilogue = epilogue.folded_into(second.array())
-            right = RightMatrices.of_weights(weights[None], left.rows.count, bias[None])
+            run = len(weights) if first.strides[-1] == 1 else 1
+            right = RightMatrices.of_weights(weights[None], left.rows.count, bias[None], run)
         elif second.is_constant:
             matrices = second.array()
             stacked = matrices.reshape(-1, *matrices.shape[-2:])
@@ -29,3 +38,8 @@ def product(context: Context, node: Node) -> Replacement | None:
         return fused.result(matmul("dense", left, right, epilogue))
 
     return Replacement(fused.nodes, build)
+
+
+def _for_tiles(left: View, columns: Size) -> View:
+    is_scattered = left.shape[-1] != 1 and abs(estimate(left.strides[-1])) >= FAR_APART
+    return copied(left) if is_scattered and estimate(columns) >= FEWEST_COLUMNS_FOR_COPY else left

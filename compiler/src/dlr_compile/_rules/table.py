@@ -4,6 +4,7 @@ from dlr_compile._lowering.blocks import Rules
 from dlr_compile._rules import (
     attention,
     convolutions,
+    extremes,
     images,
     pools,
     products,
@@ -27,6 +28,7 @@ RULES: Rules = {
     "elementwise": [rows.rows],
     "recurrent": [recurrent.recurrent_layer],
     "reduce": [rows.rows],
+    "position_of_extreme": [extremes.position_of_extreme],
     "span": [quantised.span],
     "look_up": [quantised.look_up],
     "matmul": [quantised.product, attention.fused_attention, products.product],

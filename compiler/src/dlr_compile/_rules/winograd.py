@@ -9,7 +9,7 @@ from dlr_compile._kernels.images.winograd.patches import Patches
 from dlr_compile._kernels.images.winograd.scheme import EIGHT_POINTS, SIX_POINTS, Scheme
 from dlr_compile._kernels.tile import ceil_div
 from dlr_compile._lowering.view import View
-from dlr_compile._rules.image_operands import likely
+from dlr_compile._rules.image_operands import is_better_clipped, likely, likely_share_inside
 from dlr_compile._sizes.polynomial import product
 
 FEWEST_CHANNELS = 8
@@ -39,7 +39,8 @@ def winograd(parts: Parts, layer: Convolution) -> View | None:
     )
     at_a_point = rows * layer.inputs * outputs + count * TRANSFORM_COST * (inputs + outputs)
     taps = batch * likely(product(axis.outputs * axis.taps for axis in layer.axes))
-    if patches.points * at_a_point > WORTHWHILE * taps * layer.inputs * outputs:
+    share = likely_share_inside(layer.axes) if is_better_clipped(layer) else 1
+    if patches.points * at_a_point > WORTHWHILE * share * taps * layer.inputs * outputs:
         return None
     if not all(map(has_adjacent_channels, parts)):
         parts = [joined(parts)]
@@ -50,7 +51,7 @@ def winograd(parts: Parts, layer: Convolution) -> View | None:
 
 def _schemes(layer: Convolution) -> list[Scheme] | None:
     """Eight points round too much to be used on both axes."""
-    if len(layer.axes) != 2 or any((it.stride, it.dilation) != (1, 1) for it in layer.axes):
+    if len(layer.axes) != 2 or any(it.stride != 1 for it in layer.axes):
         return None
     taps = [int(axis.taps) for axis in layer.axes]
     pairs = EIGHT_POINTS if min(taps) == 1 and max(taps) > 3 else SIX_POINTS

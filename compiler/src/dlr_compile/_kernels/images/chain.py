@@ -34,10 +34,10 @@ def chain(parts: Parts, layers: Sequence[Convolution | Depthwise]) -> View:
     target = kernel.write(shape) + kernel.task * (width * channels)
     if isinstance(last, Convolution):
         filtered = kernel.scratch(width * middle.channels)
-        DepthwiseRow(kernel, middle, y, rows, filtered).emit()
+        DepthwiseRow(kernel, middle, kernel.task, y, rows, filtered).emit()
         _convolve_row(kernel, last, filtered, (0, middle.channels), kernel.task, target)
     else:
-        DepthwiseRow(kernel, middle, y, rows, target).emit()
+        DepthwiseRow(kernel, middle, kernel.task, y, rows, target).emit()
     return kernel.finish("conv_chain", product(shape[:2]), middle.work(shape[0]))[0]
 
 

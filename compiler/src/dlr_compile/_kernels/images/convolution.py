@@ -13,7 +13,7 @@ from dlr_compile._kernels.images.layout import Parts, padded
 from dlr_compile._kernels.matmul import LeftMatrices, Placement, matmul
 from dlr_compile._kernels.panels import RightMatrices
 from dlr_compile._kernels.positions import Positions
-from dlr_compile._kernels.tile import multiply_tile, row_tiles
+from dlr_compile._kernels.tile import row_tiles
 from dlr_compile._lowering.kernel import Kernel
 from dlr_compile._lowering.view import View
 from dlr_compile._sizes.functions import ceil_divide, estimate
@@ -44,7 +44,7 @@ class Convolution:
         """The weights in the order of `window`, packed for products of so many pixels."""
         by_group = self.weights.reshape(-1, self.groups, self.outputs // self.groups)
         biases = self.bias.reshape(self.groups, -1)
-        return RightMatrices.of_weights(by_group.transpose(1, 0, 2), pixels, biases)
+        return RightMatrices.of_weights(by_group.transpose(1, 0, 2), pixels, biases, self.inputs)
 
 
 def window(axes: Sequence[Axis], strides: Shape, channels: Size) -> Positions:
@@ -55,7 +55,11 @@ def window(axes: Sequence[Axis], strides: Shape, channels: Size) -> Positions:
 
 def windows(parts: Parts, axes: Sequence[Axis], groups: int, channels: Size) -> LeftMatrices:
     """A matrix for each group of so many channels, with a row for each output pixel."""
-    image = padded(parts, axes)
+    return windows_in(padded(parts, axes), axes, groups, channels)
+
+
+def windows_in(image: View, axes: Sequence[Axis], groups: int, channels: Size) -> LeftMatrices:
+    """As `windows`, with the first window at the image's first pixel."""
     strides = image.strides[1:-1]
     pixels = Positions.of(
         (image.shape[0], *(axis.outputs for axis in axes)),
@@ -65,8 +69,10 @@ def windows(parts: Parts, axes: Sequence[Axis], groups: int, channels: Size) -> 
     return LeftMatrices(image, batch, pixels, window(axes, strides, channels))
 
 
-def multiply_windows(left: LeftMatrices, right: RightMatrices, epilogue: Epilogue) -> View:
-    return matmul("conv_matmul", left, right, epilogue, Placement.side_by_side(left, right))
+def multiply_windows(
+    left: LeftMatrices, right: RightMatrices, epilogue: Epilogue, name: str = "conv_matmul"
+) -> View:
+    return matmul(name, left, right, epilogue, Placement.side_by_side(left, right))
 
 
 def convolution(parts: Parts, layer: Convolution) -> View:
@@ -91,13 +97,10 @@ class RowOfWindows:
         tiles = ceil_divide(self.count, height)
 
         def multiply(pixels: list[Scalar], channel: Scalar, columns: int) -> None:
-            multiply_tile(
-                kernel,
-                [self.start + x * self.step for x in pixels],
-                self.window,
-                right.panel(kernel, matrix, channel // width, columns),
-                lambda row, column, lanes, sums: store(pixels[row], channel + column, lanes, sums),
-            )
+            panel = right.panel(kernel, matrix, channel // width, columns)
+            sums = right.sums(kernel, len(pixels), panel)
+            sums.add([self.start + x * self.step for x in pixels], self.window)
+            sums.store(lambda row, at, lanes, total: store(pixels[row], channel + at, lanes, total))
 
         # The inner loop passes over whichever side stays cached.
         if estimate(product(self.window.extents) * right.columns) <= current_core().l1_floats:

@@ -1,6 +1,6 @@
 """Windows that keep channels apart: depthwise convolution and pooling. No padded copy is made."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,7 +9,7 @@ import numpy as np
 from dlr_compile._codegen.core import current_core
 from dlr_compile._codegen.elements import unravel
 from dlr_compile._codegen.pointer import Pointer
-from dlr_compile._codegen.scalar import Scalar
+from dlr_compile._codegen.scalar import Index, Scalar
 from dlr_compile._codegen.vector import Lanes, Vector
 from dlr_compile._ir.windows import Axis
 from dlr_compile._kernels.epilogue import Epilogue, Floats
@@ -19,10 +19,16 @@ from dlr_compile._lowering.view import View
 from dlr_compile._sizes.functions import ceil_divide
 from dlr_compile._sizes.polynomial import Size, is_fixed, product
 
-# The taps of one row are unrolled.
-WIDEST_WINDOW = 64
+# Up to so many taps of one row are unrolled, and more are taken in a loop of these few.
+WIDEST_UNROLLED = 64
+TAPS_IN_STEP = 6
+# The pixels of one task, where the image is a single row. It is a multiple of a block.
+PIXELS_IN_TASK = 8 * SUMS_IN_FLIGHT
 # So many blocks of pixels at the edges may each have code of their own, which leaves out padding.
 MOST_EDGE_BLOCKS = 4
+
+# Whether there is a pixel so far from the first tap of a block's first window.
+_IsInside = Callable[[Index], bool | Scalar]
 
 
 @dataclass(frozen=True)
@@ -69,29 +75,37 @@ def pack_taps(weights: Floats, bias: Floats) -> View:
 
 
 def depthwise(name: str, image: View, layer: Depthwise) -> View:
-    """`image` has adjacent channels. A task is one row of the result."""
+    """`image` has adjacent channels. A task is a row of the result, or a piece of the only one."""
     kernel = Kernel(unrolled_by_hand=True)
     shape = (image.shape[0], layer.down.outputs, layer.across.outputs, layer.channels)
-    number, y = unravel(kernel.task, shape[:2])
-    target = kernel.write(shape) + kernel.task * product(shape[2:])
-    DepthwiseRow(kernel, layer, y, Rows.of_image(kernel, image, number), target).emit()
-    return kernel.finish(name, product(shape[:2]), layer.work(shape[0]))[0]
+    pieces = ceil_divide(shape[2], PIXELS_IN_TASK) if shape[1] == 1 else 1
+    row, piece = unravel(kernel.task, (product(shape[:2]), pieces))
+    number, y = unravel(row, shape[:2])
+    target = kernel.write(shape) + row * product(shape[2:])
+    task = DepthwiseRow(kernel, layer, row, y, Rows.of_image(kernel, image, number), target)
+    if pieces == 1:
+        task.emit()
+    else:
+        first = piece * PIXELS_IN_TASK
+        task.emit_between(first, (first + PIXELS_IN_TASK).minimum(shape[2]))
+    return kernel.finish(name, product(shape[:2]) * pieces, layer.work(shape[0]))[0]
 
 
 @dataclass(frozen=True)
 class DepthwiseRow:
-    """The task's row of the result, which is row `y` of its image."""
+    """A row of the result: `row` of the whole batch, and `y` of its image."""
 
     kernel: Kernel
     layer: Depthwise
+    row: Scalar
     y: Scalar
     rows: Rows
     target: Pointer
 
     def emit(self) -> None:
         across = self.layer.across
-        if not is_fixed(across.size, across.before, across.outputs):
-            self._any_width()
+        if not is_fixed(across.size, across.before, across.outputs) or self._is_wide:
+            self.emit_between(0, across.outputs)
             return
         outputs = int(across.outputs)
         width = ceil_div(outputs, ceil_div(outputs, SUMS_IN_FLIGHT))
@@ -100,7 +114,7 @@ class DepthwiseRow:
         stop = max(first, fitting // width * width)
         edges = [*range(0, min(first, outputs), width), *range(stop, outputs, width)]
         if len(edges) > MOST_EDGE_BLOCKS:
-            self._any_width()
+            self.emit_between(0, outputs)
             return
         for x in edges:
             if x < first:
@@ -112,17 +126,24 @@ class DepthwiseRow:
             if x >= first:
                 self._fixed_edge(x, width)
 
+    @property
+    def _is_wide(self) -> bool:
+        return int(self.layer.across.taps) > WIDEST_UNROLLED
+
     def _fixed_edge(self, x: int, width: int) -> None:
         across = self.layer.across
         left = int(across.source(x, 0))
         count = min(width, int(across.outputs) - x)
-        self._pixels(self.kernel.scalar(x), count, lambda at: 0 <= left + at < int(across.size))
+        self._pixels(self.kernel.scalar(x), count, lambda at: left + at in range(int(across.size)))
 
-    def _any_width(self) -> None:
+    def emit_between(self, first: Index, stop: Index) -> None:
+        """Some pixels of a row of any width."""
         kernel = self.kernel
         across = self.layer.across
         width = SUMS_IN_FLIGHT
-        with kernel.loop(0, across.outputs, width) as x:
+        if isinstance(across.outputs, int):
+            width = min(width, across.outputs)
+        with kernel.loop(first, stop, width) as x:
             left = x * across.stride - across.before
             right = left + ((width - 1) * across.stride + across.span)
             is_inner = (left >= 0) & (right <= across.size) & (x + width <= across.outputs)
@@ -135,10 +156,10 @@ class DepthwiseRow:
         self,
         x: Scalar,
         width: int,
-        is_inside: Callable[[int], bool | Scalar],
+        is_inside: _IsInside,
         may_overhang: bool = False,
     ) -> None:
-        """All channels of `width` pixels. `is_inside` counts from the first pixel's first tap."""
+        """All channels of `width` pixels."""
         kernel = self.kernel
         layer = self.layer
         down = layer.down
@@ -156,7 +177,11 @@ class DepthwiseRow:
             with kernel.loop(first_tap, stop_tap.minimum(down.taps)) as tap:
                 source = self.rows.start((top + tap * down.dilation).as_natural()) + left + channel
                 taps = weights + (tap * across.taps + 1) * kernel.lanes if weights else None
-                self._accumulate(sums, source, taps, is_inside, lanes)
+                steps: Iterable[tuple[Index, int]] = [(0, int(across.taps))]
+                if self._is_wide:
+                    steps = kernel.fixed_chunks(across.taps, TAPS_IN_STEP)
+                for step in steps:
+                    self._accumulate(sums, source, taps, step, is_inside, lanes)
             for i, total in enumerate(sums):
                 if may_overhang and i:
                     with kernel.when(x + i < across.outputs):
@@ -169,7 +194,7 @@ class DepthwiseRow:
         layer = self.layer
         if layer.divisor:
             total = total / kernel.splat(layer.divisor(self.y, x))
-        pixel = kernel.task * layer.across.outputs + x
+        pixel = self.row * layer.across.outputs + x
         value = layer.epilogue.apply(kernel, total, pixel, channel, lanes)
         (self.target + x * layer.channels + channel).store(value, lanes)
 
@@ -182,13 +207,16 @@ class DepthwiseRow:
         sums: list[Pointer],
         source: Pointer,
         taps: Pointer | None,
-        is_inside: Callable[[int], bool | Scalar],
+        step: tuple[Index, int],
+        is_inside: _IsInside,
         lanes: Lanes,
     ) -> None:
-        """One row of the window. Each input is loaded once, for every sum that needs it."""
+        """So many taps of a row, from the first. An input is loaded once, for every sum."""
         across = self.layer.across
-        count = int(across.taps)
-        factors = [(taps + tap * self.kernel.lanes).load() for tap in range(count) if taps]
+        first, count = step
+        skipped = first * across.dilation
+        width = self.kernel.lanes
+        factors = [(taps + (first + tap) * width).load() for tap in range(count) if taps]
         totals = [total.load() for total in sums]
         uses: dict[int, list[tuple[int, int]]] = {}
         for pixel in range(len(sums)):
@@ -196,8 +224,8 @@ class DepthwiseRow:
                 position = pixel * across.stride + tap * across.dilation
                 uses.setdefault(position, []).append((pixel, tap))
         for position in sorted(uses):
-            address = source + position * self.rows.pixel_stride
-            exists = is_inside(position)
+            address = source + (skipped + position) * self.rows.pixel_stride
+            exists = is_inside(skipped + position)
             if isinstance(exists, Scalar):
                 address = address.if_set_else(exists, self._padding)
             elif not exists:

@@ -2,8 +2,11 @@
 some of the taps, so no zero is multiplied and each output is written once."""
 
 import itertools
+import operator
+from collections.abc import Sequence
 from dataclasses import dataclass
-from math import gcd
+from functools import reduce
+from math import gcd, prod
 
 import numpy as np
 
@@ -56,20 +59,19 @@ class _Phases:
 
 
 def transposed_convolution(parts: Parts, layer: Convolution) -> View:
-    """The layer's two axes are those of the convolution that leads back. A task is one phase of
-    one row."""
-    down, across = map(_Phases.of, layer.axes)
-    image = with_margins(parts, [down.margins, across.margins])
-    image_stride, row_stride, pixel_stride, _ = image.strides
-    height, width = (axis.size for axis in layer.axes)
-    y_stride, x_stride = (axis.stride for axis in layer.axes)
-    shape = (image.shape[0], height, width, layer.outputs)
-    right = _matrices(layer, down, across)
+    """The layer's axes are those of the convolution that leads back. A task is one phase of one
+    row."""
+    phases = [*map(_Phases.of, layer.axes)]
+    across = phases[-1]
+    image = with_margins(parts, [it.margins for it in phases])
+    image_stride, *strides, _ = image.strides
+    *heights, width = (axis.size for axis in layer.axes)
+    x_stride = layer.axes[-1].stride
+    right = _matrices(layer, phases)
     kernel = Kernel(unrolled_by_hand=True)
-    output = kernel.write(shape)
-    grid = (image.shape[0], height, x_stride, layer.groups)
-    number, y, x_phase, group = unravel(kernel.task, grid)
-    y_phase = y % y_stride
+    output = kernel.write((image.shape[0], *heights, width, layer.outputs))
+    grid = (image.shape[0], *heights, x_stride, layer.groups)
+    number, *row, x_phase, group = unravel(kernel.task, grid)
 
     def look_up(values: list[int], phase: Scalar) -> Scalar:
         return (kernel.table(np.array(values, np.int64)) + phase).get()
@@ -78,36 +80,38 @@ def transposed_convolution(parts: Parts, layer: Convolution) -> View:
         column = x * x_stride + x_phase
         exists = across.count * x_stride == width or column < width
         with kernel.when(kernel.scalar(exists, "bool")):
-            pixel = (number * height + y) * width + column
+            pixel = kernel.task // (x_stride * layer.groups) * width + column
             channel = group * right.columns + channel
             value = layer.epilogue.apply(kernel, sums, pixel, channel, lanes)
             (output + pixel * layer.outputs + channel).store(value, lanes)
 
-    top = y // y_stride + look_up(down.offsets, y_phase) + down.margins[0]
-    left = look_up(across.offsets, x_phase) + across.margins[0]
-    start = kernel.read(image) + number * image_stride + top * row_stride + left * pixel_stride
-    start = start + group * layer.inputs
-    matrix = (y_phase * x_stride + x_phase) * layer.groups + group
-    y_taps, x_taps = ([*map(len, phases.taps)] for phases in (down, across))
-    steps = (row_stride * down.step, pixel_stride * across.step, 1)
-    for rows, columns in itertools.product(sorted({*y_taps}), sorted({*x_taps})):
-        applies = look_up(y_taps, y_phase).equals(rows) & look_up(x_taps, x_phase).equals(columns)
-        with kernel.when(applies):
-            window = Positions.of((rows, columns, layer.inputs), steps)
-            windows = RowOfWindows(start, across.count, pixel_stride, window)
-            windows.multiply(kernel, right, matrix, store)
+    start = kernel.read(image) + number * image_stride + group * layer.inputs
+    matrix = kernel.scalar(0)
+    tap_counts = []
+    for axis, it, stride, place in zip(layer.axes, phases, strides, [*row, x_phase], strict=True):
+        phase = place % axis.stride
+        start += (place // axis.stride + look_up(it.offsets, phase) + it.margins[0]) * stride
+        matrix = matrix * axis.stride + phase
+        tap_counts.append(look_up([*map(len, it.taps)], phase))
+    steps = (*(stride * it.step for stride, it in zip(strides, phases, strict=True)), 1)
+    for taps in itertools.product(*(sorted({*map(len, it.taps)}) for it in phases)):
+        with kernel.when(reduce(operator.and_, map(Scalar.equals, tap_counts, taps))):
+            window = Positions.of((*taps, layer.inputs), steps)
+            windows = RowOfWindows(start, across.count, strides[-1], window)
+            windows.multiply(kernel, right, matrix * layer.groups + group, store)
     work = product(image.shape[:-1]) * (layer.weights.size // kernel.lanes)
     return kernel.finish("conv_transpose_rows", product(grid), work)[0]
 
 
-def _matrices(layer: Convolution, down: _Phases, across: _Phases) -> RightMatrices:
+def _matrices(layer: Convolution, phases: Sequence[_Phases]) -> RightMatrices:
     """One for each phase and group. That of a phase with fewer taps ends with unused rows."""
-    phases = [*itertools.product(down.taps, across.taps)]
-    depth = max(len(ys) * len(xs) for ys, xs in phases) * layer.inputs
+    choices = [*itertools.product(*(it.taps for it in phases))]
+    depth = max(prod(map(len, taps)) for taps in choices) * layer.inputs
     columns = layer.outputs // layer.groups
-    weights = np.zeros((len(phases), layer.groups, depth, columns), layer.weights.dtype)
-    for matrices, (ys, xs) in zip(weights, phases, strict=True):
-        chosen = layer.weights[ys][:, xs].reshape(-1, layer.groups, columns)
+    weights = np.zeros((len(choices), layer.groups, depth, columns), layer.weights.dtype)
+    for matrices, taps in zip(weights, choices, strict=True):
+        chosen = layer.weights[np.ix_(*taps)].reshape(-1, layer.groups, columns)
         matrices[:, : len(chosen)] = chosen.swapaxes(0, 1)
-    biases = np.tile(layer.bias, len(phases)).reshape(-1, columns)
-    return RightMatrices.of_weights(weights.reshape(-1, depth, columns), across.count, biases)
+    biases = np.tile(layer.bias, len(choices)).reshape(-1, columns)
+    stacked = weights.reshape(-1, depth, columns)
+    return RightMatrices.of_weights(stacked, phases[-1].count, biases, layer.inputs)

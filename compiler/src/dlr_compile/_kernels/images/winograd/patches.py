@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,12 +11,13 @@ from dlr_compile._codegen.core import LINE_FLOATS
 from dlr_compile._codegen.elements import unravel
 from dlr_compile._codegen.pointer import Pointer
 from dlr_compile._codegen.scalar import Scalar
+from dlr_compile._ir.windows import Axis
 from dlr_compile._kernels.images.convolution import Convolution
 from dlr_compile._kernels.images.layout import Parts
 from dlr_compile._kernels.images.winograd.scheme import Scheme
 from dlr_compile._kernels.tile import whole_vectors
 from dlr_compile._lowering.kernel import Kernel
-from dlr_compile._sizes.functions import ceil_divide
+from dlr_compile._sizes.functions import ceil_divide, floor_divide, minimum, modulo
 from dlr_compile._sizes.polynomial import Shape, Size, product
 
 
@@ -24,8 +26,24 @@ def plane_floats(patches: Size, channels: int) -> Size:
     return (2 * ceil_divide(patches * channels, 2 * LINE_FLOATS) + 1) * LINE_FLOATS
 
 
+def _patches_along(axis: Axis, scheme: Scheme) -> Size:
+    if axis.dilation == 1:
+        return ceil_divide(axis.outputs, scheme.outputs)
+    stretch = axis.dilation * scheme.outputs
+    rest = modulo(axis.outputs, stretch)
+    return floor_divide(axis.outputs, stretch) * axis.dilation + minimum(rest, axis.dilation)
+
+
+def _first_output(axis: Axis, scheme: Scheme, patch: Scalar) -> Scalar:
+    if axis.dilation == 1:
+        return patch * scheme.outputs
+    return patch // axis.dilation * (axis.dilation * scheme.outputs) + patch % axis.dilation
+
+
 @dataclass(frozen=True)
 class Patches:
+    """The pixels of a patch lie a dilation apart, and so many patches interleave."""
+
     batch: Size
     layer: Convolution
     down: Scheme
@@ -38,7 +56,7 @@ class Patches:
     @property
     def grid(self) -> Shape:
         sides = zip(self.layer.axes, (self.down, self.across), strict=True)
-        return (self.batch, *(ceil_divide(axis.outputs, it.outputs) for axis, it in sides))
+        return (self.batch, *(_patches_along(*side) for side in sides))
 
     @property
     def count(self) -> Size:
@@ -50,7 +68,9 @@ class Patches:
 
     def _corner(self, patch: Scalar) -> tuple[Scalar, Scalar, Scalar]:
         number, row, column = unravel(patch, self.grid)
-        return number, row * self.down.outputs, column * self.across.outputs
+        down, across = self.layer.axes
+        top = _first_output(down, self.down, row)
+        return number, top, _first_output(across, self.across, column)
 
     def to_points(
         self, kernel: Kernel, parts: Parts, patch: Scalar, target: Pointer, plane: Size, depth: int
@@ -77,12 +97,12 @@ class Patches:
         room = whole_vectors(self.layer.inputs)
         zeros = kernel.table(np.zeros(room, np.float32))
         number, top, left = self._corner(patch)
-        rows = [top + (y - down.before) for y in range(self.down.points)]
+        rows = [top + (y * down.dilation - down.before) for y in range(self.down.points)]
         for part in parts:
             image_stride, row_stride, pixel_stride, _ = part.strides
             image = kernel.read(part) + number * image_stride
             with kernel.loop(0, self.across.points) as x:
-                column = left + x - across.before
+                column = left + x * across.dilation - across.before
                 # No row is inside if the column is not.
                 height = column.is_below(across.size).choose(down.size, 0)
                 pixels = [
@@ -123,12 +143,14 @@ class Patches:
         number, top, left = self._corner(patch)
         biases = kernel.table(np.pad(layer.bias, (0, kernel.lanes))) + first
         is_ragged = self.grid[2] * self.across.outputs != width
-        with kernel.loop(0, (height - top).minimum(self.down.outputs)) as y:
-            start = (number * height + top + y) * width + left
+        y_step, x_step = (axis.dilation for axis in layer.axes)
+        rows = (height - top + (y_step - 1)).as_natural() // y_step
+        with kernel.loop(0, rows.minimum(self.down.outputs)) as y:
+            start = (number * height + top + y * y_step) * width + left
             for channel, lanes in kernel.fixed_chunks(count, kernel.lanes):
                 line = half_done + y * (points * room) + channel
                 values = self.across.results([(line + x * room).load() for x in range(points)])
-                for step, value in enumerate(values):
+                for step, value in zip(itertools.count(0, x_step), values):
                     exists = left + step < width if is_ragged and step else True
                     with kernel.when(kernel.scalar(exists, "bool")):
                         pixel = start + step

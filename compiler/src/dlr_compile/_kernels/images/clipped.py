@@ -1,0 +1,86 @@
+"""Convolution whose windows lie much on padding, as dilated ones do. It leaves those taps out."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from dlr_compile._codegen.elements import unravel
+from dlr_compile._codegen.scalar import Scalar
+from dlr_compile._ir.windows import Axis
+from dlr_compile._kernels.images.convolution import Convolution, multiply_windows, windows_in
+from dlr_compile._kernels.images.layout import Parts, joined
+from dlr_compile._kernels.matmul import LeftMatrices
+from dlr_compile._kernels.panels import Sums
+from dlr_compile._kernels.positions import Positions
+from dlr_compile._lowering.kernel import Kernel
+from dlr_compile._lowering.view import View
+from dlr_compile._sizes.polynomial import is_fixed, product
+
+# In a larger image, most neighbours in a row have the same taps anyway.
+MOST_SORTED_PIXELS = 2**14
+
+
+def clipped_convolution(parts: Parts, layer: Convolution) -> View:
+    """Takes and gives the same as `convolution`."""
+    plain = windows_in(joined(parts), layer.axes, layer.groups, layer.inputs)
+    order = _pixels_by_taps(layer.axes)
+    left = _ClippedWindows(plain.data, plain.batch, plain.rows, plain.depth, layer, order)
+    return multiply_windows(left, layer.matrices(left.rows.count), layer.epilogue, "conv_clipped")
+
+
+def _pixels_by_taps(axes: Sequence[Axis]) -> View | None:
+    """The pixels of one image, with those side by side that have the same taps inside it."""
+    if not all(is_fixed(axis.size, axis.before, axis.outputs) for axis in axes):
+        return None
+    if int(product(axis.outputs for axis in axes)) > MOST_SORTED_PIXELS:
+        return None
+    keys = []
+    for axis in axes:
+        corners = np.arange(int(axis.outputs))[:, None] * axis.stride - int(axis.before)
+        under = corners + np.arange(int(axis.taps)) * axis.dilation
+        keys.append((under >= 0).sum(axis=1) + (under >= int(axis.size)).sum(axis=1))
+    by_pixel = [key.ravel() for key in np.meshgrid(*keys, indexing="ij")]
+    return View.of_array(np.lexsort(by_pixel[::-1]).astype(np.int32))
+
+
+@dataclass(frozen=True)
+class _ClippedWindows(LeftMatrices):
+    """A tile skips a tap that none of its pixels has. A pixel that lacks one reads zeros."""
+
+    layer: Convolution
+    order: View | None
+
+    def row_at(self, kernel: Kernel, place: Scalar) -> Scalar:
+        if self.order is None:
+            return place
+        pixel = place % self.order.shape[0]
+        return (place - pixel + (kernel.read(self.order) + pixel).get().cast("int64")).as_natural()
+
+    def add_to(self, kernel: Kernel, sums: Sums, matrix: Scalar, rows: list[Scalar]) -> None:
+        axes = self.layer.axes
+        image_stride, *strides, _ = self.data.strides
+        data = kernel.read(self.data) + self.batch.offset(matrix)
+        zeros = kernel.table(np.zeros(self.layer.inputs, np.float32))
+        grid = (self.data.shape[0], *(axis.outputs for axis in axes))
+        outputs = [unravel(row, grid) for row in rows]
+        taps = [axis.taps for axis in axes]
+        with kernel.loop(0, product(taps)) as tap:
+            steps = unravel(tap, taps)
+            starts = []
+            wanted = []
+            for number, *output in outputs:
+                start = data + number * image_stride
+                is_inside = kernel.scalar(True, "bool")
+                for axis, at, step, stride in zip(axes, output, steps, strides, strict=True):
+                    position = axis.position(at, step)
+                    start = start + position * stride
+                    is_inside &= position.is_below(axis.size)
+                starts.append(start.if_set_else(is_inside, zeros))
+                wanted.append(is_inside)
+            with kernel.when(reduce(operator.or_, wanted)):
+                sums.add(starts, Positions((self.layer.inputs,), (1,)), tap)

@@ -1,0 +1,42 @@
+"""The position of a row's largest or smallest element, as two reductions of vectors."""
+
+import numpy as np
+
+from dlr_compile._codegen.core import current_core
+from dlr_compile._ir.graph import Node
+from dlr_compile._kernels.formula import apply, element_of
+from dlr_compile._kernels.rows import evaluate_rows
+from dlr_compile._lowering.context import Context, Replacement
+from dlr_compile._lowering.copies import converted
+from dlr_compile._lowering.view import View
+
+# The positions are a constant, and are compared as floats.
+LONGEST_ROW = 2**20
+
+
+def position_of_extreme(context: Context, node: Node) -> Replacement | None:
+    (x,) = node.inputs
+    axis = node.attributes["axis"]
+    length = x.shape[axis]
+    if x.dtype != "float32" or 0 in x.shape or not isinstance(length, int):
+        return None
+    if not 4 * current_core().lanes <= length <= LONGEST_ROW:
+        return None
+
+    def build() -> list[View]:
+        view = context.stored(x)
+        value = element_of(view)
+        if not node.attributes["largest"]:
+            value = apply("negative", value)
+        # The wanted position has the highest rank.
+        sign = 1 if node.attributes["takes_last"] else -1
+        ranks = sign * np.arange(length, dtype=np.float32).reshape(-1, *[1] * (x.rank - 1 - axis))
+        rank = element_of(View.of_array(ranks).broadcast(x.shape))
+        is_best = apply("equal", value, apply("reduce_peak", value))
+        best = apply("reduce_peak", apply("where", is_best, rank, -np.inf))
+        # As in the node's definition, a NaN wins only if it comes first.
+        first = element_of(view.sliced(axis, 0, 1).broadcast(x.shape))
+        position = apply("where", apply("is_nan", first), 0.0, apply("abs", best))
+        return [converted(evaluate_rows(position, x.shape, [axis], node.outputs[0].shape), "int64")]
+
+    return Replacement([node], build)
