@@ -40,6 +40,9 @@ impl Pages {
     pub fn start(&self) -> NonNull<u8> {
         self.start
     }
+
+    /// They all exist already.
+    pub fn populate(&self, _: usize) {}
 }
 
 /// There is no glibc here.
@@ -53,8 +56,24 @@ pub fn is_in_a_library(_: Range<usize>) -> bool {
 }
 
 /// No path here follows an open folder.
-pub fn hold_folder(_: &Path) -> Option<(PathBuf, File)> {
-    None
+#[derive(Debug)]
+pub enum HeldFolder {}
+
+impl HeldFolder {
+    /// Always `None`.
+    pub fn open(_: &Path) -> Option<(Self, PathBuf)> {
+        None
+    }
+
+    /// There is none to ask.
+    pub fn path(&self) -> &Path {
+        match *self {}
+    }
+
+    /// There is none to ask.
+    pub fn is_at(&self, _: &Path) -> io::Result<bool> {
+        match *self {}
+    }
 }
 
 /// Starts a thread.

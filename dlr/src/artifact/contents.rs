@@ -26,6 +26,9 @@ impl Contents {
         let len = len as usize;
         let within = |error: Error| error.within(path.display());
         let mut buffer = Buffer::zeroed(len + len.min(SLACK)).map_err(within)?;
+        if let Some(pages) = buffer.pages() {
+            pages.populate(len);
+        }
         source.read_exact(&mut buffer[..len]).map_err(Error::io).map_err(within)?;
         Ok(Self { path, buffer: Arc::new(buffer), len })
     }

@@ -1,13 +1,10 @@
-//! The dynamic loader, and the paths that it is given.
+//! The dynamic loader.
 
 use std::ffi::{CStr, c_int, c_void};
-use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::OpenOptionsExt;
 pub(crate) use std::os::unix::fs::symlink;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::OnceLock;
 
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LOCAL, RTLD_NOW};
@@ -41,13 +38,6 @@ pub fn is_in_a_library(mut addresses: Range<usize>) -> bool {
     }
     // SAFETY: `addresses` outlives the call, which returns the first result that is not 0.
     unsafe { libc::dl_iterate_phdr(Some(search), (&raw mut addresses).cast()) != 0 }
-}
-
-/// Opens a folder, and gives a path that leads to it while it is open, wherever it is moved.
-pub fn hold_folder(path: &Path) -> Option<(PathBuf, File)> {
-    let folder = File::options().read(true).custom_flags(libc::O_PATH | libc::O_DIRECTORY).open(path).ok()?;
-    let by_descriptor = PathBuf::from(format!("/proc/self/fd/{}", folder.as_raw_fd()));
-    by_descriptor.is_dir().then_some((by_descriptor, folder))
 }
 
 /// Makes libm visible to libraries that call it without linking it, as it is in any C++ program.

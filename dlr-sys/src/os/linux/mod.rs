@@ -3,6 +3,7 @@
 mod child;
 mod clock;
 mod errno;
+mod held_folder;
 mod loader;
 mod memory_file;
 mod pages;
@@ -13,7 +14,8 @@ mod worker;
 
 pub use child::{Child, describe_exit};
 pub use clock::today;
-pub use loader::{glibc_version, hold_folder, is_in_a_library};
+pub use held_folder::HeldFolder;
+pub use loader::{glibc_version, is_in_a_library};
 pub(crate) use loader::{is_loaded, open_library, provide_libm, symlink};
 pub use memory_file::MemoryFile;
 pub use pages::{HUGE_PAGE, Pages};

@@ -21,6 +21,7 @@ pub struct Pages {
     mapping: NonNull<c_void>,
     mapped: usize,
     start: NonNull<u8>,
+    len: usize,
 }
 
 // SAFETY: `Pages` owns its mapping and offers nothing but its address.
@@ -31,7 +32,7 @@ unsafe impl Sync for Pages {}
 impl Pages {
     /// Maps `len` bytes, on huge pages as far as they fill whole ones. `None` if the kernel refuses.
     pub fn new(len: usize) -> Option<Self> {
-        let huge_len = len - len % HUGE_PAGE;
+        let huge_len = huge_part(len);
         let slack = if huge_len > 0 { HUGE_PAGE } else { 0 };
         let mapped = len.checked_add(slack + 2 * MARGIN).filter(|&total| isize::try_from(total).is_ok())?;
         let access = libc::PROT_READ | libc::PROT_WRITE;
@@ -49,12 +50,29 @@ impl Pages {
                 libc::madvise(start.as_ptr().cast(), huge_len, libc::MADV_HUGEPAGE);
             }
         }
-        Some(Self { mapping, mapped, start })
+        Some(Self { mapping, mapped, start, len })
     }
 
     /// The first byte, aligned to 4,096.
     pub fn start(&self) -> NonNull<u8> {
         self.start
+    }
+
+    /// Has the small pages among the first `len` bytes made in one call, which takes half the time of a
+    /// fault for each. Huge ones are better made as they are written, and so still in the cache.
+    pub fn populate(&self, len: usize) {
+        let small = huge_part(self.len)..len.min(self.len);
+        if !small.is_empty() {
+            // SAFETY: the range is inside the mapping, and the advice changes no contents. A kernel before
+            // 5.14, or one whose pages are larger than the margin, refuses it.
+            unsafe {
+                libc::madvise(
+                    self.start.add(small.start).as_ptr().cast(),
+                    small.len(),
+                    libc::MADV_POPULATE_WRITE,
+                )
+            };
+        }
     }
 
     /// Swaps the pages of `range` for a read-only view of `file` from `offset`, and frees them.
@@ -79,10 +97,14 @@ impl Pages {
                 }
                 return Err(error);
             }
-            libc::madvise(start, range.len() - range.len() % HUGE_PAGE, MADV_COLLAPSE);
+            libc::madvise(start, huge_part(range.len()), MADV_COLLAPSE);
         }
         Ok(())
     }
+}
+
+fn huge_part(len: usize) -> usize {
+    len - len % HUGE_PAGE
 }
 
 impl Drop for Pages {

@@ -10,6 +10,8 @@ use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use dlr_sys::os::HeldFolder;
+
 use super::files::{Entry, Listing, Source};
 use super::links::{self, Child, Tree};
 use crate::artifact::contents::{Contents, open_file, read_head};
@@ -21,23 +23,23 @@ pub(in crate::artifact) struct Folder {
     path: PathBuf,
     /// Where it was found, whatever becomes of the working directory.
     found_at: PathBuf,
-    /// A path that leads to it even after a rename, while the handle is open.
-    held: Option<(PathBuf, File)>,
+    held: Option<HeldFolder>,
     links: Mutex<HashMap<PathBuf, PathBuf>>,
 }
 
 impl Folder {
     pub fn open(path: &Path) -> Result<Self> {
         let here = Path::new(".").join(path);
+        let (held, found_at) = HeldFolder::open(&here).unzip();
         // On some of Windows's drives a path has no canonical form.
-        let found_at = fs::canonicalize(&here).or_else(|_| std::path::absolute(&here));
+        let found_at = found_at.map_or_else(|| fs::canonicalize(&here), Ok);
+        let found_at = found_at.or_else(|_| std::path::absolute(&here));
         let found_at = found_at.map_err(|cause| Error::io(cause).within(path.display()))?;
-        let held = dlr_sys::os::hold_folder(&found_at);
         Ok(Self { path: path.into(), found_at, held, links: Mutex::default() })
     }
 
     fn base(&self) -> &Path {
-        self.held.as_ref().map_or(&self.found_at, |(path, _)| path)
+        self.held.as_ref().map_or(&self.found_at, HeldFolder::path)
     }
 
     fn known_links(&self) -> MutexGuard<'_, HashMap<PathBuf, PathBuf>> {
@@ -156,12 +158,11 @@ impl Source for Folder {
             fs::read_link(self.base().join(link)).is_ok_and(|now| now != *target)
         };
         let named = Path::new(".").join(&self.path);
-        let has_moved = match [self.base(), &named].map(fs::canonicalize) {
-            [Ok(then), Ok(now)] => then != now,
-            [Err(_), Ok(_)] => true,
-            [_, Err(_)] => !named.exists(),
+        let is_in_place = match &self.held {
+            Some(held) => held.is_at(&named),
+            None => fs::canonicalize(&named).map(|now| now == self.found_at),
         };
-        has_moved || self.known_links().iter().any(has_changed)
+        !is_in_place.unwrap_or_else(|_| named.exists()) || self.known_links().iter().any(has_changed)
     }
 
     /// An open folder would keep its drive from being unmounted.
