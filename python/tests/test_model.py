@@ -3,6 +3,7 @@
 import gc
 import json
 import pickle
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import MappingProxyType
@@ -257,3 +258,11 @@ def test_a_subclass_survives_a_fork_and_a_pickle(models):
     for copy in (model.fork(), pickle.loads(pickle.dumps(model))):
         assert (type(copy), copy.threshold) == (Detector, 0.5)
         assert np.array_equal(copy.run({"a": GRID, "b": GRID})["sum"], 2 * GRID)
+
+
+def test_a_pickled_model_has_the_outputs_of_the_version_that_it_finds(models, tmp_path):
+    folder = shutil.copytree(models / "add", tmp_path / "model")
+    pickled = pickle.dumps(dlr.Model(folder))
+    metadata = folder / "compiled.meta"
+    metadata.write_text(metadata.read_text().replace('"sum"', '"total"'))
+    assert list(pickle.loads(pickled).run({"a": GRID, "b": GRID})) == ["total"]

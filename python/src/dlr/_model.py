@@ -70,7 +70,10 @@ class Model:
         )
         self._path = Path(path).absolute()
         self._options = options
-        self._native = load(self._path, options)
+        self._load()
+
+    def _load(self) -> None:
+        self._native = load(self._path, self._options)
         self._labelled = self._native.labelled
         self._output_names = _unique([name for name, _, _ in self._native.outputs or ()])
 
@@ -138,7 +141,8 @@ class Model:
         return {**vars(self), "_native": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _native=load(state["_path"], state["_options"]))
+        vars(self).update(state)
+        self._load()
 
 
 def _as_dict(inputs: object) -> dict[str, ArrayLike]:
