@@ -10,6 +10,9 @@ use crate::process::Process;
 use crate::report::{Row, Table, Unit};
 use crate::statistics::geometric_mean;
 
+/// A process keeps the speed that the place of its memory gives it, so no figure rests on one.
+const ROUNDS_IN_A_PROCESS: usize = 4;
+
 #[derive(Clone, Copy)]
 pub struct Effort {
     rounds: usize,
@@ -56,7 +59,8 @@ pub fn rows(comparison: &Comparison, effort: Effort) -> Result<Vec<Row>> {
             let mut process = Process::start(peers[index], comparison)?;
             let times = process.ask("load")?;
             process.ask("time 0")?;
-            Ok([times, process.ask("peak")?, process.ask("buffers")?].concat())
+            let from_nothing = vec![process.ask("opening")?[0] + times[1]];
+            Ok([times, process.ask("peak")?, process.ask("buffers")?, from_nothing].concat())
         })?;
         let name = comparison.name;
         if comparison.work.is_relax() {
@@ -69,17 +73,30 @@ pub fn rows(comparison: &Comparison, effort: Effort) -> Result<Vec<Row>> {
         return Ok(vec![
             row(Table::Load, format!("{name}, load alone"), Unit::Seconds, &figures, 0),
             row(Table::Load, format!("{name}, load and first run"), Unit::Seconds, &figures, 1),
+            row(Table::Load, format!("{name}, runtime, load and first run"), Unit::Seconds, &figures, 4),
             row(Table::Memory, label.clone(), Unit::Bytes, &figures, 2),
             row(Table::HarnessBuffers, label, Unit::Bytes, &figures, 3),
         ]);
     }
 
-    let mut processes =
-        peers.iter().map(|&peer| Process::start(peer, comparison)).collect::<Result<Vec<_>>>()?;
-    processes.iter_mut().try_for_each(|process| process.ask("load").map(drop))?;
+    let loaded = |peer| -> Result<Process> {
+        let mut process = Process::start(peer, comparison)?;
+        process.ask("load")?;
+        Ok(process)
+    };
+    let mut processes = peers.iter().copied().map(loaded).collect::<Result<Vec<_>>>()?;
     check_agreement(comparison, &mut processes)?;
-    let mut ask =
-        |rounds, request: String| in_rounds(peers.len(), rounds, |index| processes[index].ask(&request));
+    let mut answers = vec![0; peers.len()];
+    let mut ask = |rounds, request: String| {
+        in_rounds(peers.len(), rounds, |index| {
+            if answers[index] == ROUNDS_IN_A_PROCESS {
+                processes[index] = loaded(peers[index])?;
+                answers[index] = 0;
+            }
+            answers[index] += 1;
+            processes[index].ask(&request)
+        })
+    };
     let table = match comparison.aspect {
         Aspect::Idling => {
             let figures = ask(1, format!("pace {}", effort.slow_frames))?;

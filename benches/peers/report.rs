@@ -51,7 +51,8 @@ impl Table {
             }
             Self::Load => {
                 "From the model's files, in the page cache, in a fresh process that has its runtime loaded. The \
-                 second row of a model also counts what a runtime puts off until the first run."
+                 second row of a model also counts what a runtime puts off until the first run, and the third the opening of a \
+                 runtime that is a shared library. Ours is a part of the program."
             }
             Self::Memory => {
                 "`VmHWM` of the whole process, after loading and a few runs. It includes the harness's buffers."

@@ -32,6 +32,7 @@ type Engines = Vec<Box<dyn Engine>>;
 /// | Request | Reply |
 /// |---|---|
 /// | `ready` | nothing |
+/// | `opening` | seconds that it took to open the runtime's shared library, if it is one |
 /// | `load` | seconds to load, and to load and run once |
 /// | `select N` | nothing; case `N` becomes both inputs, in place of the first two cases |
 /// | `select N M` | nothing; those two cases become the inputs. The peers that read ONNX lack it |
@@ -50,6 +51,7 @@ pub fn serve(arguments: &[String]) -> Result<()> {
     let model = Path::new(model);
     let cases = &input_sets(Path::new(original))?;
     let mut inputs: Inputs = [0, 1].map(|index| &cases[index % cases.len()][..]);
+    let before_opening = Instant::now();
     let load: Box<dyn Fn() -> Result<Engines>> = match peer {
         Peer::Tvm | Peer::TvmWithoutSpinning => {
             let api = tvm::open(library)?;
@@ -73,12 +75,14 @@ pub fn serve(arguments: &[String]) -> Result<()> {
         }),
         _ => Box::new(|| Ok(vec![Box::new(Model::load(model)?)])),
     };
+    let opening = before_opening.elapsed();
 
     let mut engines = Engines::new();
     for request in io::stdin().lines() {
         let request = request?;
         let reply = match request.split_whitespace().collect::<Vec<_>>()[..] {
             ["ready"] => Vec::new(),
+            ["opening"] => vec![opening.as_secs_f64()],
             ["load"] => {
                 let start = Instant::now();
                 engines = load()?;
