@@ -196,3 +196,22 @@ def test_an_interruption_leaves_nothing_behind(number, tmp_path):
         assert "Traceback" not in process.stderr.read()
     assert process.returncode == -number
     assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_a_profile_names_the_node_of_each_kernel(tmp_path):
+    nodes = [
+        node("MatMul", "x w", "product"),
+        node("Relu", "product", "active"),
+        node("Softmax", "active"),
+    ]
+    for it, name in zip(nodes, ["/head/fc.1", "relu", "last\x1b[2J"], strict=True):
+        it.name = name
+    _compile_and_test(
+        _saved(make_model(nodes, {"x": floats(3, 9)}, {"w": floats(9, 20)}), tmp_path)
+    )
+    command = [*dlr_command(X86_64), "profile", tmp_path / "compiled"]
+    table = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    (dense,) = (line for line in table.splitlines() if "dlr_dense" in line)
+    assert dense.endswith("node '/head/fc.1' (MatMul)")
+    assert "(Softmax)" in table
+    assert "\x1b" not in table

@@ -68,3 +68,15 @@ fn fill<T: Element>(model: &mut Model, position: usize, next: impl FnMut() -> T)
     let shape = model.input(position)?.shape().to_vec();
     model.input_mut(position, &shape).map(|elements| elements.fill_with(next))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_refused_shape_gets_the_way_out() {
+        let message = |error: dlr::Error| with_way_out::<()>(Err(error.into())).unwrap_err().to_string();
+        assert!(message(Tensor::new(&[2], &[0.0_f32]).unwrap_err()).ends_with(WAY_OUT));
+        assert!(!message(Model::load("no such model").unwrap_err()).contains(WAY_OUT));
+    }
+}

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::Args;
+use dlr::Artifact;
 use serde::Serialize;
 
 use super::arguments::{MODEL_HELP, iteration_count};
@@ -46,7 +47,7 @@ impl Profile {
             run = model.profile()?;
             totals.add(&run);
         }
-        totals.print()?;
+        totals.print(model.artifact())?;
         if let Some(path) = &self.trace {
             write_trace(path, &run).with_context(|| format!("cannot write {}", path.display()))?;
         }
@@ -80,12 +81,12 @@ impl Totals {
         }
     }
 
-    fn print(&self) -> Result<()> {
+    fn print(&self, artifact: &Artifact) -> Result<()> {
         let mut kernels: Vec<_> = self.kernels.iter().collect();
         kernels.sort_by_key(|(_, kernel)| Reverse(kernel.time));
         console::print(format_args!("{:>12}  {:>6}  {:>7}  Kernel", "Time (us)", "Share", "Calls"))?;
         for (name, kernel) in &kernels {
-            self.print_row(kernel.time, Some(kernel.calls), name)?;
+            self.print_row(kernel.time, Some(kernel.calls), &with_node(name, artifact))?;
         }
         self.print_row(self.overhead, None, "(the VM itself)")?;
         let calls = kernels.iter().map(|(_, kernel)| kernel.calls).sum();
@@ -99,6 +100,12 @@ impl Totals {
         let calls = calls.map_or(String::new(), |calls| format!("{:.0}", calls as f64 / runs));
         console::print(format_args!("{mean:>12.2}  {share:>5.1}%  {calls:>7}  {}", printable(name)))
     }
+}
+
+/// Our compiler records the first node that each kernel is called for.
+fn with_node(kernel: &str, artifact: &Artifact) -> String {
+    let node = artifact.metadata::<String>(&format!("KernelNodes.{kernel}"));
+    node.map_or_else(|_| kernel.into(), |node| format!("{kernel:<28}  {node}"))
 }
 
 /// Chrome's trace event format.

@@ -16,10 +16,13 @@ class Kernels:
     def __init__(self, main: Routine) -> None:
         self._numbers: dict[str, int] = {}
         self.names: list[str] = []
+        # For each, the first node that it is called for.
+        self.origins: list[str] = []
         for step in main.all_steps():
             if isinstance(step, Call) and step.module not in self._numbers:
                 self._numbers[step.module] = len(self.names)
                 self.names.append(f"dlr_{step.name}_{len(self.names)}")
+                self.origins.append(step.origin)
 
     def number_of(self, call: Call) -> int:
         return self._numbers[call.module]

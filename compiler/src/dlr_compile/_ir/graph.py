@@ -100,6 +100,10 @@ def on_behalf_of(origin: str) -> Iterator[None]:
         _ORIGIN.reset(token)
 
 
+def current_origin() -> str:
+    return _ORIGIN.get()
+
+
 def add_node(
     kind: str, inputs: Sequence[Value], outputs: Sequence[Value], **attributes: object
 ) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, MutableMapping, Sequence
 
 import numpy as np
 
-from dlr_compile._ir.graph import Block, Node, Value
+from dlr_compile._ir.graph import Block, Node, Value, on_behalf_of
 from dlr_compile._lowering import plan
 from dlr_compile._lowering.context import Context, Replacement, Rule
 from dlr_compile._lowering.copies import as_buffer, concatenated, converted, copied, reshaped
@@ -55,12 +55,14 @@ class _Lowering:
                 matches = (rule(self._context, node) for rule in self._rules.get(node.kind, ()))
                 replacement = next(filter(None, matches), None)
                 if replacement is None:
-                    self._lower(node)
+                    with on_behalf_of(node.origin):
+                        self._lower(node)
                 else:
                     self._context.claimed.update(replacement.nodes)
                     pending[replacement.nodes[-1]] = replacement
-            if node in pending:
-                self._views.update(zip(node.outputs, pending.pop(node).build(), strict=True))
+            if due := pending.pop(node, None):
+                with on_behalf_of(due.nodes[0].origin):
+                    self._views.update(zip(node.outputs, due.build(), strict=True))
         results = self._results(is_main)
         steps = plan.needed_steps([*self._roots, *(result.step for result in results)], start)
         return Routine(parameters, with_sizing(steps), results)

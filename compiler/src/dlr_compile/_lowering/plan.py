@@ -10,6 +10,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from dlr_compile._dtypes import item_bytes
+from dlr_compile._ir.graph import current_origin
 from dlr_compile._ir.requirements import Requirement
 from dlr_compile._sizes.polynomial import Shape, Size, Source, product
 
@@ -63,6 +64,8 @@ class Call(Step):
     sources: list[Source]
     # If it is set, the last input is no argument: its memory is that of the first output.
     updates: bool = False
+    # The node that it was made for.
+    origin: str = field(default_factory=current_origin)
 
     def reads(self) -> list[Buffer | Source]:
         return [*super().reads(), *self.sources]

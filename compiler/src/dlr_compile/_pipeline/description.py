@@ -1,11 +1,12 @@
-"""What `compiled.meta` says of a model: its tensors, their rules, and where it came from."""
+"""What `compiled.meta` says of a model: its tensors, rules and kernels, and its source."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import onnx
 
+from dlr_compile._export.library import Kernels
 from dlr_compile._formats.manifest import file_digest
 from dlr_compile._formats.metadata import TensorSpec, write_metadata
 from dlr_compile._ir.graph import Value
@@ -19,9 +20,13 @@ from dlr_compile._version import __version__
 
 # The runtime reads 4 MiB of metadata.
 _MOST_PROPERTY_BYTES = 3 << 20
+_MOST_NODE_BYTES = 256 << 10
+_LONGEST_NODE = 200
 
 
-def describe(network: Network, source: Source, recipe: Recipe, folder: Path) -> None:
+def describe(
+    network: Network, source: Source, recipe: Recipe, kernels: Kernels, folder: Path
+) -> None:
     inputs = list(zip(network.input_names, network.main.parameters, strict=True))
     outputs = list(zip(network.output_names, network.main.results, strict=True))
     additions = {
@@ -31,6 +36,7 @@ def describe(network: Network, source: Source, recipe: Recipe, folder: Path) -> 
             "Outputs": _dimension_names(outputs, network),
         },
         "InputRules": input_rules(network),
+        "KernelNodes": dict(_kernel_nodes(kernels)),
     }
     write_metadata(folder, _specs(inputs), _specs(outputs), additions)
 
@@ -48,6 +54,15 @@ def _dimension_names(
     names: dict[object, str] = {symbol: name for name, symbol in network.dimensions.items()}
     axes = {name: [names.get(as_atom(size)) for size in value.shape] for name, value in tensors}
     return {tensor: named for tensor, named in axes.items() if any(named)}
+
+
+def _kernel_nodes(kernels: Kernels) -> Iterator[tuple[str, str]]:
+    room = _MOST_NODE_BYTES
+    for name, origin in zip(kernels.names, kernels.origins, strict=True):
+        entry = (name, origin[:_LONGEST_NODE])
+        room -= len(json.dumps(entry)) + 16
+        if origin and room >= 0:
+            yield entry
 
 
 def _provenance(source: Source, recipe: Recipe) -> dict[str, object]:

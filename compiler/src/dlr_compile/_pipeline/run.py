@@ -56,7 +56,7 @@ def _compile(path: Path, request: Request, folder: Path) -> None:
     main = _in_precision(network, request.recipe.precision, calibration)
     platform = request.recipe.platform
     written = write_model(main, network.input_names, platform, request.executor, folder)
-    describe(network, source, request.recipe, folder)
+    describe(network, source, request.recipe, written.kernels, folder)
     with step("checking the result"):
         reference = Reference(model, source.data_folder)
         check(Subject(network, reference, written, request.recipe, folder), given, calibration)
