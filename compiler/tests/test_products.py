@@ -58,3 +58,10 @@ def test_a_left_side_whose_terms_lie_far_apart_is_turned_first():
     inputs = {"x": floats(9, 300)}
     model = make_model(node("Gemm", "x w", transA=1), inputs, {"w": floats(9, 70)})
     assert kinds(assert_matches(model, inputs)) == ["dense", "transpose"]
+
+
+@pytest.mark.parametrize("executor", ["vm", "graph"])
+def test_weights_without_columns_load_in_tvm(executor):
+    inputs = {"x": floats(3, 64)}
+    model = make_model(node("MatMul", "x w"), inputs, {"w": floats(64, 0)})
+    assert_matches(model, inputs, executor=executor)

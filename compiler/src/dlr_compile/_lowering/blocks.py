@@ -70,11 +70,14 @@ class _Lowering:
     def _results(self, is_main: bool) -> list[Buffer]:
         results: list[Buffer] = []
         taken: set[Buffer] = set()
-        for view in map(self._view, self._block.results):
-            # Runtimes differ on an output that is an input, a weight or another output.
-            is_shared = is_main and (view.base.step is None or view.base in taken)
-            taken.add(view.base)
-            results.append(as_buffer(copied(view) if is_shared else view))
+        for value in self._block.results:
+            producer = self._flow.producer.get(value)
+            with on_behalf_of(producer.origin if producer else ""):
+                view = self._view(value)
+                # Runtimes differ on an output that is an input, a weight or another output.
+                is_shared = is_main and (view.base.step is None or view.base in taken)
+                taken.add(view.base)
+                results.append(as_buffer(copied(view) if is_shared else view))
         return results
 
     def _bind(self, values: Sequence[Value], buffers: Sequence[Buffer]) -> None:

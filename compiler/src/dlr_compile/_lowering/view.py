@@ -45,7 +45,10 @@ class View:
 
     @staticmethod
     def of_array(array: NDArray[Any]) -> View:
-        return View.whole(Buffer(array.dtype.name, array.shape, array))
+        # TVM cannot load an empty constant unless its first axis is the empty one.
+        stored = array if array.size else array.reshape(0)
+        base = Buffer(array.dtype.name, stored.shape, stored)
+        return View(base, array.shape, row_major_strides(array.shape))
 
     @property
     def dtype(self) -> str:
