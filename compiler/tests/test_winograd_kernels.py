@@ -56,3 +56,10 @@ def test_dilated_windows_of_open_sizes():
     net = Network(X86_64_V3, *sizes)
     y = net.conv(net.input(2, 32, "h", "w"), (32, 32, 3, 3), dilations=[3, 3], pads=[3] * 4)
     assert "winograd" in net.check(y)
+
+
+def test_a_small_image_with_many_channels_is_not_clipped_instead():
+    net = Network(X86_64_V3)
+    assert "winograd_matmul" in net.check(
+        net.conv(net.input(1, 256, 7, 7), (256, 256, 3, 3), **SAME)
+    )

@@ -40,7 +40,7 @@ def winograd(parts: Parts, layer: Convolution) -> View | None:
     at_a_point = rows * layer.inputs * outputs + count * TRANSFORM_COST * (inputs + outputs)
     taps = batch * likely(product(axis.outputs * axis.taps for axis in layer.axes))
     share = likely_share_inside(layer.axes) if is_better_clipped(layer) else 1
-    if patches.points * at_a_point > WORTHWHILE * share * taps * layer.inputs * outputs:
+    if patches.points * at_a_point > min(WORTHWHILE, share) * taps * layer.inputs * outputs:
         return None
     if not all(map(has_adjacent_channels, parts)):
         parts = [joined(parts)]
