@@ -171,6 +171,11 @@ def _published(summary: str, network: str) -> Entry:
     return Entry(summary, "onnx_published", options={"network": network})
 
 
+def _from_litert(summary: str, network: str, precision: str = "fp32") -> Entry:
+    options = {"network": network, "precision": precision}
+    return Entry(summary, "onnx_from_litert", options=options, requirements=("tensorflow",))
+
+
 # The zoo's ONNX models. Each is built as `zoo/onnx_NAME`, and compiled as `zoo/NAME`.
 ZOO = {
     "resnet18": _exported("ResNet-18", "resnet18"),
@@ -185,6 +190,10 @@ ZOO = {
     "ocr_recognizer": _published("PP-OCRv4 at any width", "ocr_recognizer"),
     "lstm": _exported("two LSTM layers at any length", "lstm"),
     "magika": _published("Magika for any number of files", "magika"),
+    "mobilenet_v2": _from_litert("MobileNetV2", "mobilenet_v2"),
+    "mobilenet_v2_int8": _from_litert("MobileNetV2 in int8", "mobilenet_v2", "int8"),
+    "mobilenet_v3_small": _from_litert("MobileNetV3 small", "mobilenet_v3_small"),
+    "efficientnet_b0": _from_litert("EfficientNet-B0", "efficientnet_b0"),
 }
 
 ENTRIES = {

@@ -19,7 +19,7 @@ fn colour(peer: Peer) -> &'static str {
         | Peer::TvmRelax
         | Peer::Onnxruntime
         | Peer::OneFork => "#8c959f",
-        Peer::Libdlr | Peer::OpenVino => "#c2c9d1",
+        Peer::Libdlr | Peer::OpenVino | Peer::LiteRt => "#c2c9d1",
     }
 }
 

@@ -1,4 +1,4 @@
-//! The built-in runtime against TVM 0.19 and 0.27, libdlr 1.6, onnxruntime and OpenVINO.
+//! The built-in runtime against TVM 0.19 and 0.27, libdlr 1.6, onnxruntime, OpenVINO and LiteRT.
 //!
 //! `cargo bench --bench peers [-- [FILTER] [--save] [--svg] [--quick]]`
 //! `cargo bench --bench peers -- --cuda [FILTER] [--save] [--quick]`

@@ -5,7 +5,10 @@ import sys
 
 from models import environment
 
+# The group of requirements of each peer that the environment lacks.
+_GROUPS = {"OpenVINO": ["openvino"], "LiteRT": ["litert"]}
+
 if __name__ == "__main__":
-    python = environment.interpreter(["openvino"] if sys.argv[1] == "OpenVINO" else [])
+    python = environment.interpreter(_GROUPS.get(sys.argv[1], []))
     command = [str(python), "-m", "benches.peers.onnx_worker", *sys.argv[1:]]
     os.execve(python, command, environment.variables())

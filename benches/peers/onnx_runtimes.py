@@ -1,4 +1,4 @@
-"""The peers that read ONNX, each with its best settings for the latency of one run in fp32."""
+"""The peers that run from Python, each with its best settings for the latency of one run."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -52,5 +52,30 @@ def openvino() -> Load:
     return load
 
 
+def litert() -> Load:
+    from ai_edge_litert.interpreter import Interpreter
+
+    def load(model: Path, threads: int) -> Run:
+        # The interpreter hands the graph to XNNPACK by default.
+        interpreter = Interpreter(str(model), num_threads=threads)
+        interpreter.allocate_tensors()
+        sources = [it["index"] for it in interpreter.get_input_details()]
+        results = [it["index"] for it in interpreter.get_output_details()]
+
+        def run(inputs: Sequence[Array]) -> Sequence[Array]:
+            for index, array in zip(sources, inputs, strict=True):
+                interpreter.set_tensor(index, array)
+            interpreter.invoke()
+            return [interpreter.get_tensor(index) for index in results]
+
+        return run
+
+    return load
+
+
 # Each function imports its runtime and returns a loader, so that load times leave out the import.
-RUNTIMES: dict[str, Callable[[], Load]] = {"onnxruntime": onnxruntime, "OpenVINO": openvino}
+RUNTIMES: dict[str, Callable[[], Load]] = {
+    "onnxruntime": onnxruntime,
+    "OpenVINO": openvino,
+    "LiteRT": litert,
+}

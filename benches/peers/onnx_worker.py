@@ -1,4 +1,4 @@
-"""The process of a peer that reads ONNX. `worker/mod.rs` lists the requests."""
+"""The process of a peer that runs from Python. `worker/mod.rs` lists the requests."""
 
 import re
 import statistics

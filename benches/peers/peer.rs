@@ -17,12 +17,14 @@ pub enum Peer {
     Libdlr,
     Onnxruntime,
     OpenVino,
+    /// LiteRT, with the kernels of XNNPACK.
+    LiteRt,
     OneFork,
     TwoForks,
 }
 
 impl Peer {
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 13] = [
         Self::Builtin,
         Self::Isolated,
         Self::Naive,
@@ -33,6 +35,7 @@ impl Peer {
         Self::Libdlr,
         Self::Onnxruntime,
         Self::OpenVino,
+        Self::LiteRt,
         Self::OneFork,
         Self::TwoForks,
     ];
@@ -49,6 +52,7 @@ impl Peer {
             Self::Libdlr => "libdlr 1.6",
             Self::Onnxruntime => "onnxruntime",
             Self::OpenVino => "OpenVINO",
+            Self::LiteRt => "LiteRT",
             Self::OneFork => "One fork",
             Self::TwoForks => "Two forks",
         }

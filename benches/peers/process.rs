@@ -66,7 +66,7 @@ impl Process {
 
     fn spawn(peer: Peer, model: &Path, original: &Path, threads: usize, device: Device) -> Result<Self> {
         let mut command;
-        if matches!(peer, Peer::Onnxruntime | Peer::OpenVino) {
+        if matches!(peer, Peer::Onnxruntime | Peer::OpenVino | Peer::LiteRt) {
             command = Command::new("python3");
             command.args(["-m", "benches.peers.onnx_launcher", peer.name()]).current_dir(repository());
             command.args([model, original]).arg(threads.to_string());

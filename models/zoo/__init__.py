@@ -1,1 +1,1 @@
-"""Twelve models as users bring them: seeded or published, and exported by their usual tools."""
+"""Models as users bring them: seeded or published, and exported by their usual tools."""

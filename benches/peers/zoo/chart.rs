@@ -4,7 +4,7 @@
 use super::figures::Measured;
 use crate::svg::{BOLD, HEADING, LABEL, MARGIN, OURS, bar, picture, text};
 
-const TITLE: &str = "The faster of onnxruntime and OpenVINO: its time over ours";
+const TITLE: &str = "The fastest of onnxruntime, OpenVINO and LiteRT: its time over ours";
 const TIE: u32 = 470;
 const LONGEST_BAR: f64 = 270.0;
 const PITCH: u32 = 20;

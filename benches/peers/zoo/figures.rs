@@ -3,18 +3,17 @@
 use crate::peer::Peer;
 use crate::statistics::geometric_mean;
 
-pub const PEERS: [Peer; 3] = [Peer::Builtin, Peer::Onnxruntime, Peer::OpenVino];
+/// The runtimes, ours first. The last runs only the models that have a `.tflite` file.
+pub const PEERS: [Peer; 4] = [Peer::Builtin, Peer::Onnxruntime, Peer::OpenVino, Peer::LiteRt];
 pub const THREADS: [usize; 2] = [1, 2];
 
-/// One figure for each of [`PEERS`], of which less is better.
-#[derive(Clone, Copy)]
-pub struct Figures(pub [f64; 3]);
+/// One figure for each of the [`PEERS`] that run the model, of which less is better.
+pub struct Figures(pub Vec<f64>);
 
 impl Figures {
-    /// Returns the better peer's figure divided by ours.
-    pub fn ratio(self) -> f64 {
-        let [ours, onnxruntime, openvino] = self.0;
-        onnxruntime.min(openvino) / ours
+    /// Returns the best peer's figure divided by ours.
+    pub fn ratio(&self) -> f64 {
+        self.0[1..].iter().copied().fold(f64::INFINITY, f64::min) / self.0[0]
     }
 }
 

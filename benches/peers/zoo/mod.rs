@@ -1,4 +1,4 @@
-//! Other people's models, compiled by this project, against onnxruntime and OpenVINO.
+//! Other people's models, compiled by this project, against onnxruntime, OpenVINO and LiteRT.
 
 mod chart;
 mod figures;
