@@ -5,8 +5,10 @@ import os
 import subprocess
 import tempfile
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
+from benches.arm.cores import Core
 from compiler.toolkit.dlr_command import dlr_command
 from compiler.toolkit.targets import AARCH64, X86_64
 
@@ -16,20 +18,25 @@ INSTRUCTION_BYTES = 4
 Blocks = Counter[bytes]
 
 
-def blocks_of_a_run(model: Path, case: Path) -> Blocks:
-    """Counts the blocks of one run.
-
-    It subtracts the counts of two runs from those of three, which leaves out loading and warming
-    up.
-    """
+def our_command(model: Path, case: Path) -> list[str]:
+    """A command that runs the model on one thread, as often as a further argument says."""
     inputs = json.loads((model / "compiled.meta").read_text())["Model"]["Inputs"]
     command = [*dlr_command(AARCH64), "bench", str(model), "--threads", "1"]
     for index, spec in enumerate(inputs):
         command += ["--input", f"{spec['name']}={case}/input_{index}.npy"]
+    return [*command, "--iterations"]
+
+
+def blocks_of_a_run(command: Sequence[str], core: Core) -> Blocks:
+    """Counts the blocks of one run, while qemu plays that core.
+
+    It subtracts the counts of a process from those of one with a run more, which leaves out loading
+    and warming up.
+    """
     with tempfile.TemporaryDirectory() as scratch:
         plugin = Path(scratch, "count_blocks.so")
         X86_64.link(plugin, [Path(__file__).with_name("count_blocks.c")], ["-O2"])
-        fewer, more = (_counted([*command, "--iterations", n], plugin) for n in ("1", "2"))
+        fewer, more = (_counted([*command, runs], core.emulated, plugin) for runs in ("1", "2"))
     return more - fewer
 
 
@@ -37,10 +44,11 @@ def instructions(blocks: Blocks) -> int:
     return sum(len(code) // INSTRUCTION_BYTES * runs for code, runs in blocks.items())
 
 
-def _counted(command: list[str], plugin: Path) -> Blocks:
+def _counted(command: list[str], cpu: str, plugin: Path) -> Blocks:
     report = plugin.with_name("report")
-    # On qemu's default core the C library would use SVE, which none of the estimated cores has.
-    variables = {**os.environ, "QEMU_CPU": "cortex-a72", "QEMU_PLUGIN": f"{plugin},report={report}"}
+    variables = {**os.environ, "QEMU_CPU": cpu, "QEMU_PLUGIN": f"{plugin},report={report}"}
+    # These make two starts of Python execute the same instructions.
+    variables |= {"PYTHONHASHSEED": "0", "PYTHONDONTWRITEBYTECODE": "1", "OPENBLAS_NUM_THREADS": "1"}
     subprocess.run(command, env=variables, stdout=subprocess.DEVNULL, check=True)
     blocks = Blocks()
     for runs, code in map(str.split, report.read_text().splitlines()):

@@ -10,7 +10,7 @@ from models.paths import ROOT
 
 _PACKAGE = "llvm-tools=22.1"
 _FOLDER = ROOT / "target" / "llvm"
-_TARGET = "-mattr=+dotprod,+lse"
+_TARGET = "-mattr=+all"
 _ITERATIONS = 20
 
 

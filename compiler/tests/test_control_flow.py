@@ -20,6 +20,11 @@ from compiler.tests.harness import (
 from dlr_compile._ir.graph import is_a
 from dlr_compile._ir.operations.arithmetic import Matmul
 from dlr_compile._ir.operations.control import Loop
+from dlr_compile._lowering.blocks import lower
+from dlr_compile._passes.table import run_passes
+from dlr_compile._plan.steps import Call, Repeat
+from dlr_compile._recipes.platforms import X86_64_V3
+from dlr_compile._rules.table import RULES
 
 FLOAT = onnx.TensorProto.FLOAT
 TYPES = {"step": onnx.TensorProto.INT64, "go": onnx.TensorProto.BOOL}
@@ -189,6 +194,33 @@ def test_a_loop_may_hand_on_what_an_operator_needs_as_a_constant():
         on = Identity(go)  total = ReduceSum(h, a)  next = Add(h, total)  b = Identity(a) }>"""
     model = parsed_model("float[n, 3] x, int64 most", nodes, weights={"axes": ints(1)})
     assert_matches(model, {"x": floats(2, 3), "most": np.int64(3)})
+
+
+INVARIANTS = """y = Loop(most, "", x) <body = steps (int64 i, bool go, h) => (on, next) {
+    on = Identity(go)  row = Gather(table, index)  weights = Mul(w, row)
+    product = MatMul(h, weights)  next = Add(product, row) }>"""
+
+
+def _invariant_inputs(most, index=1, columns=16):
+    arrays = {"x": floats(2, 16), "w": floats(16, 16) / 4, "table": floats(3, columns)}
+    return arrays | {"index": np.int64(index), "most": np.int64(most)}
+
+
+def test_what_a_loop_does_not_change_is_computed_and_packed_before_it():
+    inputs = "float[n, 16] x, float[16, 16] w, float[3, c] table, int64 index, int64 most"
+    model = parsed_model(inputs, INVARIANTS)
+    run = assert_matches(model, _invariant_inputs(3), _invariant_inputs(1, columns=1))
+    # A loop of no steps evaluates nothing, so only a step can fail.
+    for bad in ({"index": 7}, {"columns": 5}):
+        np.testing.assert_array_equal(run(_invariant_inputs(0, **bad))[0], floats(2, 16))
+        with pytest.raises(RunError, match="expected"):
+            run(_invariant_inputs(1, **bad))
+    routine, *_ = lower(run_passes(converted(model).main).last, RULES, X86_64_V3.target, {})
+    (loop,) = (it for it in routine.all_steps() if isinstance(it, Repeat))
+    inside = {it.name for it in loop.routines[0].all_steps() if isinstance(it, Call)}
+    everywhere = {it.name for it in routine.all_steps() if isinstance(it, Call)}
+    assert "dense" in inside
+    assert {"gather", "elementwise", "pack"} <= everywhere - inside
 
 
 def test_values_that_a_loop_swaps_are_not_taken_for_unchanged():

@@ -10,6 +10,7 @@ from dlr_compile._recipes.platforms import X86_64_V3
 
 SIZES = ({"n": 2, "h": 9, "w": 29}, {"n": 1, "h": 1, "w": 1}, {"n": 3, "h": 14, "w": 6})
 SAME = {"pads": [1, 1, 1, 1]}
+LAST = [0, 2, 3, 1]
 
 
 @on_each_core
@@ -162,6 +163,46 @@ def test_other_chains():
     assert not {"conv", "conv_matmul", "depthwise", "pad"} & kinds
 
 
+@on_each_core
+def test_a_long_chain_with_pools_and_padded_dense_layers(platform):
+    net = Network(platform)
+    x = net.conv(net.input(2, 3, 150, 61), (9, 3, 3, 3), pads=[0, 1, 2, 3])
+    x = net.op("MaxPool", x, kernel_shape=[2, 1])
+    x = net.conv(x, (21, 9, 2, 3), strides=[1, 2], dilations=[2, 1], pads=[1, 2, 1, 0])
+    x = net.op("AveragePool", x, kernel_shape=[3, 3], **SAME)
+    kinds = net.check(net.conv(x, (5, 21, 1, 1), strides=[3, 1]))
+    assert "conv_chain" in kinds
+    assert not {"image_copy", "max_pool_rows", "average_pool_rows"} & kinds
+
+
+def test_a_large_padded_image_is_copied_a_few_rows_at_a_time():
+    net = Network(X86_64_V3, *SIZES, {"n": 0, "h": 3, "w": 3}, {"n": 1, "h": 70, "w": 90})
+    halving = {"strides": [2, 2], **SAME}
+    outputs = [net.conv(net.input("n", c, "h", "w"), (7, c, 3, 3), **halving) for c in (1, 2, 4, 9)]
+    parts = [net.input("n", 2, "h", "w"), net.channels_last("n", 3, "h", "w")]
+    # Some of these windows hold nothing but padding.
+    joined = net.conv(net.op("Concat", *parts, axis=1), (4, 5, 2, 1), pads=[3, 2, 4, 1])
+    assert not {"image_copy", "concatenate"} & net.check(*outputs, joined)
+
+
+def test_transposes_around_an_activation_need_no_kernels():
+    net = Network(X86_64_V3)
+    last = net.op("Transpose", net.conv(net.channels_last(2, 4, 9, 10), (9, 4, 1, 1)), perm=LAST)
+    active = net.op("Mul", net.op("HardSwish", last), net.weights(9))
+    padded = net.op("Pad", active, net.integers(0, 0, 1, 0, 0, 2, 1, 0))
+    y = net.conv(net.op("Transpose", padded, perm=[0, 3, 1, 2]), (9, 1, 3, 3), group=9)
+    assert net.check(net.op("Transpose", y, perm=LAST)) == {"conv_matmul", "depthwise"}
+
+
+def test_only_zeros_become_the_padding_of_a_convolution():
+    net = Network(X86_64_V3)
+    x = net.input(1, 4, 9, 10)
+    ones = net.op("Pad", x, net.integers(0, 0, 1, 1, 0, 0, 1, 1), net.constant(1))
+    cropped = net.op("Pad", x, net.integers(0, 0, -1, 1, 0, 0, 1, 1))
+    deeper = net.op("Pad", x, net.integers(0, 0, 1, 1, 0, 1, 1, 1))
+    net.check(*(net.conv(it, (3, c, 3, 3)) for it, c in ((ones, 4), (cropped, 4), (deeper, 5))))
+
+
 def test_pads_splits_and_norms_need_no_kernels():
     net = Network(X86_64_V3)
     x = net.op("Pad", net.channels_last(2, 4, 9, 10), net.integers(0, 0, 1, 0, 0, 0, 2, 1))
@@ -171,7 +212,7 @@ def test_pads_splits_and_norms_need_no_kernels():
     x = net.op("Mul", x, net.op("Sigmoid", x))
     half = net.op("Slice", x, net.integers(10), net.integers(20), net.integers(1))
     y = net.op("Add", net.conv(half, (10, 10, 1, 1)), half)
-    kinds = net.check(net.op("Transpose", y, perm=[0, 2, 3, 1]), executor="graph")
+    kinds = net.check(net.op("Transpose", y, perm=LAST), executor="graph")
     assert kinds == {"image_copy", "conv_matmul"}
 
 

@@ -31,15 +31,15 @@ def test_each_stage_is_written(compile_model, tmp_path):
     assert sorted(it.name for it in dump.glob("*.txt")) == [
         f"{n}_{it}.txt" for n, it in enumerate(stages)
     ]
-    graph = (dump / "3_pruned.txt").read_text()
+    graph = (dump / "4_pruned.txt").read_text()
     assert "input %image: float32[batch, 4, 8, 8]" in graph
     assert "%active: float32[batch, 16, 3, 3] = maximum(%convolved, float32(0.0))" in graph
-    choices = (dump / "4_choices.txt").read_text()
+    choices = (dump / "5_choices.txt").read_text()
     assert re.search(
         r"_(\d+)x(\d+)_\d+\n  tile      \1 rows by \2 columns\n  packing   panels", choices
     )
     kernels = [it.stem for it in dump.glob("kernels/*.ll")]
-    plan = (dump / "5_plan.txt").read_text()
+    plan = (dump / "6_plan.txt").read_text()
     assert len(kernels) > 3
     for name in kernels:
         assert f"{name}(" in plan
@@ -49,7 +49,7 @@ def test_each_stage_is_written(compile_model, tmp_path):
 
 def test_the_dump_and_the_profile_say_why_a_node_got_a_plain_loop(compile_model, tmp_path):
     folder = compile_model(slow_model(), dump=tmp_path / "dump")
-    choices = (tmp_path / "dump/4_choices.txt").read_text()
+    choices = (tmp_path / "dump/5_choices.txt").read_text()
     assert "plain_loop: matmul\n  from      node 'fc\\n1' (MatMul)\n" in choices
     assert "declined  dense_product: it computes in float64, and the kernel in float32" in choices
     command = [*dlr_command(X86_64), "profile", folder]
@@ -61,10 +61,10 @@ def test_the_dump_and_the_profile_say_why_a_node_got_a_plain_loop(compile_model,
 def test_a_dump_replaces_only_an_earlier_dump(compile_model, tmp_path):
     dump = tmp_path / "dump"
     dump.mkdir()
-    (dump / "5_plan.txt").write_text("mine")
+    (dump / "6_plan.txt").write_text("mine")
     with pytest.raises(CompileError, match="would replace"):
         compile_model(slow_model(), dump=dump)
-    (dump / "5_plan.txt").rename(dump / "notes.txt")
+    (dump / "6_plan.txt").rename(dump / "notes.txt")
     compile_model(slow_model(), dump=dump)
     (dump / "2_notes.txt").write_text("mine too")
     compile_model(make_model(node("Relu", "x"), {"x": floats(3)}), dump=dump, force=True)

@@ -322,3 +322,22 @@ def test_products_of_wide_numbers(dtype, name, tmp_path):
                 "dense": c @ weights["w"],
             }
             assert_equal(run(inputs), expected)
+
+
+def test_a_quantised_pad_becomes_the_padding_of_its_convolution(tmp_path):
+    weights = {"w": integers("int8", 5, 1, 3, 3), "one": np.float32(1), "z": np.int8(-7)}
+    weights |= {"nothing": np.int8(0), "pads": np.array([0, 0, 0, 1, 0, 0, 2, 1])}
+    nodes = [
+        node("DequantizeLinear", "x one z", "real"),
+        node("Pad", "real pads", "padded"),
+        node("QuantizeLinear", "padded one z", "codes"),
+        node("ConvInteger", "codes w z", "y", group=5),
+        node("Pad", "x pads z", "with_zero_point"),
+        node("ConvInteger", "with_zero_point w z", "same", group=5),
+    ]
+    inputs = {"x": integers("int8", 1, 5, 6, 7)}
+    image = less_zero_point(inputs["x"], -7)
+    expected = convolved(image, weights["w"], pads=(0, 1, 2, 1), group=5)
+    with running(make_model(nodes, inputs, weights), AVX2, tmp_path) as run:
+        assert_equal(run(inputs), {"y": expected, "same": expected})
+        assert not re.search("pad_|quantise", run.kernels)

@@ -84,6 +84,7 @@ def quantised():
     sums = MatMulInteger (bytes, dense_w, offset)
     turned = Transpose (bytes)
     squares = MatMulInteger (bytes, turned, offset, offset)
+    codes = QuantizeLinear (rows, step, zero)
     """
     weights = {
         "step": np.float32(0.02),
@@ -95,7 +96,7 @@ def quantised():
         "dense_w": _bytes(64, 48),
     }
     return parsed_model(
-        "uint8[1, 64, 20, 20] image, float[n, 64] rows", nodes, "y, sums, squares", weights
+        "uint8[1, 64, 20, 20] image, float[n, 64] rows", nodes, "y, sums, squares, codes", weights
     )
 
 

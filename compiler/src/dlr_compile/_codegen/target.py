@@ -16,7 +16,7 @@ class Feature(Flag):
     SSE2 = auto()
     # x86's `vpmaddubsw` and `vpshufb` on whole registers of bytes, and its saturating packs.
     AVX2 = auto()
-    # x86's moves that truncate each int32 to a byte.
+    # The same on 512 bits, and x86's moves that truncate each int32 to a byte.
     AVX512 = auto()
     # x86's `vpdpbusd` and `vpdpwssd`, which add products of bytes or of int16 to int32 sums.
     VNNI = auto()
@@ -24,6 +24,8 @@ class Feature(Flag):
     FLOAT16_CONVERSION = auto()
     # AArch64's `tbx`, which looks bytes up in a table of four registers.
     NEON_TABLES = auto()
+    # AArch64's `fmax`, `fcvtns` and `sqxtn`, which clamp and narrow, and its `smull` and `sadalp`.
+    NEON_ARITHMETIC = auto()
     # AArch64's `sdot`, which adds products of bytes to int32 sums.
     DOTPROD = auto()
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from dlr_compile._codegen.listing import Listing
 from dlr_compile._codegen.scalar import Operand, Scalar, scalar
+from dlr_compile._codegen.target import Feature
 
 # The number of lanes that count, from the first. A scalar out of range is clamped.
 Lanes = int | Scalar
@@ -105,9 +106,13 @@ class Vector:
 
     def maximum(self, other: Vector | float) -> Vector:
         """The larger value, or NaN if either is one, as for `minimum`."""
+        if self.code.target.has(Feature.NEON_ARITHMETIC):
+            return self.intrinsic("maximum", other)
         return self.raised_to(other)._or_nan_of(other)
 
     def minimum(self, other: Vector | float) -> Vector:
+        if self.code.target.has(Feature.NEON_ARITHMETIC):
+            return self.intrinsic("minimum", other)
         return self.lowered_to(other)._or_nan_of(other)
 
     def _or_nan_of(self, other: Vector | float) -> Vector:

@@ -22,6 +22,8 @@ ROUNDER_BITS = 0x4B400000
 SMALL_EXPONENT = 0.35
 # The argument from which erf is 1 in single precision.
 ERF_SATURATION = 4.0
+# The argument from which the sigmoid, and the tanh of its half, are 1 in single precision.
+SIGMOID_SATURATION = 20.0
 # The argument from which the tanh of softplus is 1 in single precision.
 MISH_SATURATION = 20.0
 # Up to this angle, the number of quarter turns has 12 bits, and its product with 12 more is exact.
@@ -52,10 +54,6 @@ def _expm1_over_x(x: float) -> float:
 
 def _log1p_curvature(x: float) -> float:
     return (math.log1p(x) - x) / (x * x)
-
-
-def _tanh_over_x(square: float) -> float:
-    return math.tanh(math.sqrt(square)) / math.sqrt(square)
 
 
 def _sine_curvature(square: float) -> float:
@@ -94,13 +92,26 @@ def _expm1_factor(x: Vector) -> Vector:
     return _horner(x, _fit(_expm1_over_x, (-SMALL_EXPONENT, SMALL_EXPONENT), 5))
 
 
-def _exp_parts(x: Vector, bias: int) -> tuple[Vector, Vector]:
-    """`m` and `p` with e^x = m p 2^(127 - bias), where `p` is a power of two or zero."""
+def _reduced(x: Vector, bias: int) -> tuple[Vector, Vector]:
+    """A small `r` and `p` with e^x = e^r p 2^(127 - bias), where `p` is a power of two or zero."""
     biased = x.times_plus(math.log2(math.e), ROUNDER + bias)
     exponent = biased - (ROUNDER + bias)
     rest = exponent.times_plus(-LN2_TAIL, exponent.times_plus(-LN2_HEAD, x))
-    mantissa = _expm1_factor(rest).times_plus(rest, 1.0)
-    return mantissa, biased.on_bits("shl", MANTISSA_BITS)
+    return rest, biased.on_bits("shl", MANTISSA_BITS)
+
+
+def _exp_parts(x: Vector, bias: int) -> tuple[Vector, Vector]:
+    """As `_reduced`, with e^r in the place of `r`."""
+    rest, power = _reduced(x, bias)
+    return _expm1_factor(rest).times_plus(rest, 1.0), power
+
+
+def _even_part(rest: Vector) -> Vector:
+    """The `c` with e^r = (c + r) / (c - r), for a small `r`.
+
+    A function that divides anyway gets its exponential from this in fewer operations.
+    """
+    return _horner(rest * rest, (2.0, 1 / 6, -1 / 361))
 
 
 def exp(x: Vector) -> Vector:
@@ -143,15 +154,19 @@ def log1p(x: Vector) -> Vector:
 
 
 def sigmoid(x: Vector) -> Vector:
-    return splat(x.code, 1.0) / (exp(-x) + 1.0)
+    rest, power = _reduced(-x.maximum(-89.0).minimum(SIGMOID_SATURATION), EXPONENT_BIAS)
+    even = _even_part(rest)
+    return (even - rest) / power.times_plus(even + rest, even - rest)
 
 
 def tanh(x: Vector) -> Vector:
     size = x.intrinsic("fabs")
-    large = splat(x.code, 1.0) - splat(x.code, 2.0) / (exp(size + size) + 1.0)
-    # The subtraction above cancels near zero.
-    small = _horner(x * x, _fit(_tanh_over_x, (0.0, 0.25), 4)) * size
-    return size.compare("olt", 0.5).choose(small, large).intrinsic("copysign", x)
+    rest, power = _reduced((size + size).minimum(SIGMOID_SATURATION), EXPONENT_BIAS)
+    even = _even_part(rest)
+    # Near zero the power is 1, so nothing cancels.
+    below, above = power - 1.0, power + 1.0
+    quotient = below.times_plus(even, above * rest) / above.times_plus(even, below * rest)
+    return quotient.intrinsic("copysign", x)
 
 
 def tanh_of_softplus(x: Vector) -> Vector:

@@ -10,6 +10,7 @@ from dlr_compile._ir.graph import (
     building,
     current_block,
 )
+from dlr_compile._ir.invariants import invariant_nodes
 from dlr_compile._ir.operations.control import If, Loop
 from dlr_compile._ir.symbols import measure, measured
 from dlr_compile._ir.tensor import Tensor
@@ -60,6 +61,7 @@ def repeat(
 
     `step` is built again whenever it turns out to change a dimension, or to hand a value on
     unchanged. It then reads that value from outside the loop, so a weight is still a constant.
+    What it computes from such values alone is moved before the loop.
     """
     # The values that the loop carries, by their positions in `initial`.
     forms: dict[int, Form] = {n: (it.dtype, list(it.shape)) for n, it in enumerate(initial)}
@@ -84,11 +86,20 @@ def repeat(
         if changing == forms:
             break
         forms = changing
-    results, source, places = measured([*forms.values()])
     carried = [initial[position] for position in forms]
-    add_node(Loop(body), [*carried, *body.captured()], results)
-    measure(results, source, places)
-    return with_invariants(results)
+    hoisted = invariant_nodes(body)
+    moved = set(hoisted)
+    body.nodes = [node for node in body.nodes if node not in moved]
+
+    def run() -> list[Tensor]:
+        current_block().nodes += hoisted
+        results, source, places = measured([*forms.values()])
+        add_node(Loop(body), [*carried, *body.captured()], results)
+        measure(results, source, places)
+        return results
+
+    # The hoisted nodes may fail, which a loop of no steps must not.
+    return with_invariants(branch(initial[0], run, lambda: carried) if hoisted else run())
 
 
 def _relaxed(form: Form, value: Value) -> Form:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,6 +19,7 @@ from dlr_compile._kernels.positions import Positions
 from dlr_compile._kernels.quantisation import Requantisation
 from dlr_compile._plan.kernel import Kernel
 from dlr_compile._plan.view import View
+from dlr_compile._sizes.polynomial import Size
 
 Floats = NDArray[np.floating]
 
@@ -67,6 +69,32 @@ class Epilogue:
     ) -> None:
         """Finishes one vector of a row's sums, and stores it. The row's results start at `line`."""
         self._write(kernel, [self._result(kernel, sums, row, column, lanes)], line + column, lanes)
+
+    def store_column(
+        self,
+        kernel: Kernel,
+        sums: Sequence[Vector],
+        line: Pointer,
+        pitch: Size,
+        row: Index,
+        column: Index,
+        lanes: Lanes,
+    ) -> None:
+        """As `store`, for the same columns of consecutive rows, which lie `pitch` apart."""
+        if not self.requantisation:
+            for i, vector in enumerate(sums):
+                self.store(kernel, vector, line + i * pitch, row + i, column, lanes)
+            return
+        assert isinstance(lanes, int)
+        for first in range(0, len(sums), 4):
+            rows = range(first, min(first + 4, len(sums)))
+            results: list[Any] = [
+                self._result(kernel, sums[i], row + i, column, lanes) for i in rows
+            ]
+            packed = self.requantisation.apply(kernel, results)
+            for place, i in enumerate(rows):
+                start = place * kernel.lanes
+                packed.picked(range(start, start + lanes)).store(line + i * pitch + column)
 
     def store_from(
         self, kernel: Kernel, sums: Pointer, line: Pointer, row: Index, first: Index, count: Index

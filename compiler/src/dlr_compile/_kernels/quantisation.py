@@ -53,26 +53,62 @@ class Requantisation:
             with code.in_prologue():
                 scale = code.read(self.scale).broadcast()
             steps = [it / scale for it in values]
-        if code.target.has(Feature.AVX2) and not code.target.has(Feature.AVX512):
+        if code.target.has(Feature.AVX2):
             return self._packed(steps, zero_point)
+        if code.target.has(Feature.NEON_ARITHMETIC):
+            return self._narrowed(steps, zero_point)
         low, high = (code.splat(it - zero_point.cast("float32")) for it in limits(self.dtype))
         inside = [it.compare("ogt", low).choose(it, low).lowered_to(high) for it in steps]
         whole = Integers.joined([Integers.bits_of(it + ROUNDER) for it in inside])
         return whole.cast(self.dtype) + zero_point.cast(self.dtype)
 
     def _packed(self, steps: Sequence[Vector], zero_point: Scalar) -> Integers:
-        """Narrows with AVX2's packs, which saturate, and work in each half of a register.
-
-        The conversion rounds NaN, and all that is out of range, to the lowest int32.
-        """
-        code = steps[0].code
-        whole = []
-        for vector in (it.lowered_to(2.0**15) for it in steps):
-            name = code.intrinsic("<8 x i32>", "x86.avx.cvt.ps2dq.256", (vector.kind, vector))
-            whole.append(Integers(code, name, "int32", 8))
+        """Narrows with x86's packs, which saturate, and work within each 128 bits of a register."""
+        lanes = steps[0].code.lanes
+        # The conversion rounds NaN, and all that is out of range, to the lowest int32.
+        whole = [_rounded_on_x86(it.lowered_to(2.0**15)) for it in steps]
         a, b, c, d = (whole * 4)[:4]
-        words = [x.call("x86.avx2.packssdw", y, dtype="int16") for x, y in ((a, b), (c, d))]
-        low, high = (it.call("sadd.sat.v16i16", it.like(zero_point)) for it in words)
-        pack = "packuswb" if self.dtype == "uint8" else "packsswb"
-        quarters = low.call(f"x86.avx2.{pack}", high, dtype=self.dtype).reinterpret("int32")
-        return quarters.picked([0, 4, 1, 5, 2, 6, 3, 7]).reinterpret(self.dtype)
+
+        def pack(name: str, x: Integers, y: Integers, dtype: str) -> Integers:
+            return x.call(
+                {8: f"x86.avx2.{name}", 16: f"x86.avx512.{name}.512"}[lanes], y, dtype=dtype
+            )
+
+        words = (pack("packssdw", x, y, "int16") for x, y in ((a, b), (c, d)))
+        low, high = (_saturating_sum(it, zero_point) for it in words)
+        mixed = pack("packuswb" if self.dtype == "uint8" else "packsswb", low, high, self.dtype)
+        order = [part + vector for vector in range(4) for part in range(0, lanes, 4)]
+        return mixed.reinterpret("int32").picked(order).reinterpret(self.dtype)
+
+    def _narrowed(self, steps: Sequence[Vector], zero_point: Scalar) -> Integers:
+        """Narrows with NEON's conversions, which saturate."""
+        code = steps[0].code
+        words = []
+        # This maximum turns NaN into a number that saturates to the lowest byte.
+        for vector in (it.intrinsic("maxnum", -(2.0**15)) for it in steps):
+            name = "aarch64.neon.fcvtns.v4i32.v4f32"
+            whole = code.intrinsic("<4 x i32>", name, (vector.kind, vector))
+            short = code.intrinsic("<4 x i16>", "aarch64.neon.sqxtn.v4i16", ("<4 x i32>", whole))
+            words.append(Integers(code, short, "int16", 4))
+        a, b, c, d = (words * 4)[:4]
+        name = f"aarch64.neon.{'sqxtun' if self.dtype == 'uint8' else 'sqxtn'}.v8i8"
+        sums = (_saturating_sum(Integers.joined(pair), zero_point) for pair in ((a, b), (c, d)))
+        halves = (code.intrinsic("<8 x i8>", name, (it.kind, it)) for it in sums)
+        return Integers.joined([Integers(code, it, self.dtype, 8) for it in halves])
+
+
+def _saturating_sum(words: Integers, addend: Scalar) -> Integers:
+    return words.call(f"sadd.sat.v{words.count}i16", words.like(addend))
+
+
+def _rounded_on_x86(vector: Vector) -> Integers:
+    """The nearest int32 in each lane, by `cvtps2dq`."""
+    code = vector.code
+    kind = f"<{code.lanes} x i32>"
+    if code.target.has(Feature.AVX512):
+        every_lane, current_rounding = ("i16", -1), ("i32", 4)
+        others = [(kind, "poison"), every_lane, current_rounding]
+        name = code.intrinsic(kind, "x86.avx512.mask.cvtps2dq.512", (vector.kind, vector), *others)
+    else:
+        name = code.intrinsic(kind, "x86.avx.cvt.ps2dq.256", (vector.kind, vector))
+    return Integers(code, name, "int32", code.lanes)

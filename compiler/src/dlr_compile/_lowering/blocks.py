@@ -74,7 +74,9 @@ class _Lowering:
         plan: PlanBuilder,
         outer: MutableMapping[Value, View],
         decisions: list[Decision],
+        around_loop: "_Lowering | None" = None,
     ) -> None:
+        self._around_loop = around_loop
         self._block = block
         self._rules = rules
         self._decisions = decisions
@@ -82,7 +84,7 @@ class _Lowering:
         self._declined: dict[Node, dict[str, str]] = defaultdict(dict)
         self._flow = Dataflow(block)
         self._plan = plan
-        self._context = Context(self._flow, self._plan, set(), self._view, self._stored)
+        self._context = Context(self._flow, plan, set(), self._view, self._stored, self._plan_for)
         self.views = ChainMap({}, outer)
         self._widened: dict[Value, View] = {}
         # The values that their one user will compute for itself, and how many nodes that takes.
@@ -141,6 +143,12 @@ class _Lowering:
 
     def _bind(self, values: Sequence[Value], buffers: Sequence[Buffer]) -> None:
         self.views.update(zip(values, map(View.whole, buffers), strict=True))
+
+    def _plan_for(self, value: Value) -> PlanBuilder:
+        is_own = value in self._flow.producer or value in self._block.parameters
+        if self._around_loop is None or is_own or value.known is not None:
+            return self._plan
+        return self._around_loop._plan_for(value)
 
     def _view(self, value: Value) -> View:
         stored = self._stored(value)
@@ -229,9 +237,15 @@ class _Lowering:
     ) -> None:
         views = [self._view(value) for value in node.inputs]
         inputs = [as_buffer(self._plan, view) for view in views[:operands]]
+        around = self if kind is steps.Repeat else None
         routines = [
             _Lowering(
-                block, self._rules, self._plan.for_inner_routine(), self.views, self._decisions
+                block,
+                self._rules,
+                self._plan.for_inner_routine(),
+                self.views,
+                self._decisions,
+                around,
             ).run()
             for block in blocks
         ]

@@ -20,6 +20,8 @@ class Context:
     view: Callable[[Value], View]
     # Like `view`, but a float32 that is only a cast of another type may still have that type.
     stored: Callable[[Value], View]
+    # The plan for a step that reads only this value: that before the loops that keep it the same.
+    plan_for: Callable[[Value], PlanBuilder]
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import onnx
-from onnx import helper
+from onnx import helper, numpy_helper
 
-from dlr_compile._ir.tensor import LARGEST_FOLDED, Tensor, constant
+from dlr_compile._ir.tensor import LARGEST_FOLDED, MOST_SIZES, Tensor, constant
 from dlr_compile._onnx.protos import is_random, partial_graph
 from dlr_compile._onnx.reference import ReferenceFailedError, Session
 from dlr_compile._operators.call import Item
@@ -42,8 +42,11 @@ def fold(
     }
     names = [name for name in node.output if name]
     imports = [helper.make_opsetid(domain, version) for domain, version in opsets.items()]
+    # onnxruntime refuses a `Resize` unless it can read the sizes while it infers shapes.
+    shapes = [name for name, it in feeds.items() if it.dtype == "int64" and it.size <= MOST_SIZES]
+    weights = [numpy_helper.from_array(feeds.pop(name), name) for name in shapes]
     model = helper.make_model(
-        partial_graph([node], feeds, names), ir_version=_IR_VERSION, opset_imports=imports
+        partial_graph([node], feeds, names, weights), ir_version=_IR_VERSION, opset_imports=imports
     )
     try:
         results = dict(zip(names, Session(model, Path(), threads=1).run(feeds), strict=True))

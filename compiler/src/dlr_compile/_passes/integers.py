@@ -138,7 +138,7 @@ class _Integers(Rewriter):
         move = self.producer(x, Operation)
         if move and isinstance(move.operation, Reshape | MaxPool) and x in self._used_once:
             return copy_of(move, [self._quantised(operands(move)[0], scale, zero)], zero.dtype)
-        if x in self._used_once and (steps := divided_by_scale(x, scale, self.producer)):
+        if x in self._used_once and (steps := divided_by_scale(x, scale, zero, self.producer)):
             return quantised.quantise(steps, constant(1, "float32"), zero)
         source = self.producer(x, Dequantise)
         result = quantised.quantise(copy_of(source, source.inputs) if source else x, scale, zero)

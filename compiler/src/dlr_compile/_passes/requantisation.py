@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dlr_compile._dtypes import limits
 from dlr_compile._ir.graph import Node, Operation, is_a
 from dlr_compile._ir.operations.arithmetic import Cast, Elementwise, Matmul
 from dlr_compile._ir.operations.images import Conv
@@ -24,10 +25,11 @@ class _Layer:
     bounds: tuple[tuple[str, Tensor], ...] = ()
 
 
-def divided_by_scale(x: Tensor, scale: Tensor, producer: Producer) -> Tensor | None:
+def divided_by_scale(x: Tensor, scale: Tensor, zero: Tensor, producer: Producer) -> Tensor | None:
     """Builds `x / scale`, for a positive scale, by folding the division into a layer's constants.
 
-    It returns `None` unless `x` is the result of a quantised layer.
+    It returns `None` unless `x` is the result of a quantised layer. The quotient is for quantising
+    with the zero point `zero`, so it is not clamped where that saturates anyway.
     """
     layer = _layer_of(x, producer)
     if layer is None or not np.isfinite(np.asarray((layer.step / scale).known)).all():
@@ -38,8 +40,17 @@ def divided_by_scale(x: Tensor, scale: Tensor, producer: Producer) -> Tensor | N
     if layer.bias and not whole:
         result = result + layer.bias / scale
     for function, bound in layer.bounds:
-        result = result.apply(function, bound / scale)
+        if not _is_beyond_saturation(function, bound / scale, zero):
+            result = result.apply(function, bound / scale)
     return result
+
+
+def _is_beyond_saturation(function: str, bound: Tensor, zero: Tensor) -> bool:
+    if zero.known is None:
+        return False
+    low, high = limits(zero.dtype)
+    quantised = np.rint(np.asarray(bound.known)) + zero.known
+    return bool(np.all(quantised <= low if function == "maximum" else quantised >= high))
 
 
 def _layer_of(x: Tensor, producer: Producer, most_nodes: int = 4) -> _Layer | None:

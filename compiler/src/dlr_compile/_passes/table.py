@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from dlr_compile._ir.graph import Block, Value
 from dlr_compile._passes.integers import in_integers
+from dlr_compile._passes.layout import with_plain_layout
 from dlr_compile._passes.pruning import without_unused_nodes
 
 # Gives a graph with some layers in a narrower type.
@@ -29,9 +30,11 @@ class Stages:
 
 
 def run_passes(converted: Block, narrow: Narrower = lambda block: block) -> Stages:
+    moved: dict[Value, Value] = {}
     substitutes: dict[Value, Value] = {}
     passes: dict[str, Callable[[Block], Block]] = {
         "precision": narrow,
+        "layout": lambda block: with_plain_layout(block, moved),
         "integers": lambda block: in_integers(block, substitutes),
         "pruned": without_unused_nodes,
     }
@@ -39,4 +42,5 @@ def run_passes(converted: Block, narrow: Narrower = lambda block: block) -> Stag
     graph = converted
     for name, apply in passes.items():
         graph = graphs[name] = apply(graph)
-    return Stages(graphs, substitutes)
+    through_both = {old: substitutes.get(new, new) for old, new in moved.items()}
+    return Stages(graphs, substitutes | through_both)

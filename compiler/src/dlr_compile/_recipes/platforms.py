@@ -135,7 +135,7 @@ AARCH64 = Platform(
         "aarch64-unknown-linux-gnu",
         "generic",
         "+neon",
-        Feature.NEON_TABLES | Feature.FLOAT16_CONVERSION,
+        Feature.NEON_TABLES | Feature.NEON_ARITHMETIC | Feature.FLOAT16_CONVERSION,
         lanes=4,
         registers=32,
     ),

@@ -7,11 +7,9 @@ from dataclasses import dataclass
 from functools import wraps
 from math import prod
 
-from dlr_compile._ir.graph import Node, Value, is_a
+from dlr_compile._ir.graph import Node, Value
 from dlr_compile._ir.operations.images import Conv, ConvTranspose
-from dlr_compile._ir.operations.layout import Pad
 from dlr_compile._kernels.epilogue import Epilogue, Floats
-from dlr_compile._kernels.images.chain import chain
 from dlr_compile._kernels.images.clipped import clipped_convolution
 from dlr_compile._kernels.images.convolution import Convolution, ConvolutionKernel, convolution
 from dlr_compile._kernels.images.depthwise import Depthwise, depthwise, pack_taps
@@ -26,14 +24,10 @@ from dlr_compile._lowering.generic import is_widening
 from dlr_compile._plan.view import View
 from dlr_compile._rules.causality import is_causal
 from dlr_compile._rules.fusion import Fused, unless_floats
-from dlr_compile._rules.image_operands import Windows, is_better_clipped, likely_elements
+from dlr_compile._rules.image_operands import Windows, is_better_clipped
 from dlr_compile._rules.winograd import winograd_kernel
 from dlr_compile._sizes.polynomial import is_fixed, product
 
-# The fewest floats in an image that a chain avoids. Smaller ones stay cached anyway.
-SMALLEST_CHAINED = 32768
-# The most weights of a dense layer in a chain, which reads them again for each row.
-MOST_CHAINED_WEIGHTS = 16384
 # The most phases of a transposed convolution. Each has a matrix, even if no tap reaches it.
 MOST_PHASES = 1024
 
@@ -49,7 +43,7 @@ def _stored_constant(context: Context, weights: Value) -> Floats | None:
 
 
 @dataclass(frozen=True)
-class _Stage:
+class ConvolutionStage:
     """A convolution with constant weights, and the elementwise nodes after it."""
 
     node: Node[Conv]
@@ -59,14 +53,16 @@ class _Stage:
     weights: Floats
 
     @staticmethod
-    def of(context: Context, node: Node[Conv]) -> _Stage | Declined:
+    def of(context: Context, node: Node[Conv]) -> ConvolutionStage | Declined:
         if declined := unless_floats(node):
             return declined
         weights = _stored_constant(context, node.inputs[1])
         if weights is None:
             return _COMPUTED_WEIGHTS
         fused = Fused.after(context, node, is_image=True)
-        return _Stage(node, Windows.of_convolution(context, node), fused, weights)
+        return ConvolutionStage(
+            node, Windows.of(node.inputs[0], node.operation.axes), fused, weights
+        )
 
     @property
     def is_depthwise(self) -> bool:
@@ -74,13 +70,12 @@ class _Stage:
         return depth == 1 and self.node.operation.groups == filters != 1
 
     @property
-    def has_few_weights(self) -> bool:
-        """Whether it is dense, with weights that can stay cached from one row to the next."""
-        return self.node.operation.groups == 1 and self.node.inputs[1].size <= MOST_CHAINED_WEIGHTS
+    def terms(self) -> int:
+        """The number of products in each result."""
+        return int(self.weights[0].size)
 
-    @property
-    def is_pointwise(self) -> bool:
-        return all(axis.is_pointwise for axis in self.windows.axes)
+    def layer(self, lanes: int) -> Convolution | Depthwise:
+        return self.depthwise(lanes) if self.is_depthwise else self.dense(self.fused.epilogue())
 
     def dense(self, epilogue: Epilogue) -> Convolution:
         """The layer, with as much of `epilogue` as possible folded into its weights and bias."""
@@ -104,38 +99,21 @@ class _Stage:
         return Choice(self.fused.nodes, build)
 
 
-def _for_constant_weights(rule: Callable[[Context, _Stage], Choice | Declined]) -> Rule[Conv]:
-    """Gives a rule the `_Stage` of its node, and declines for it where the node has none."""
+def _for_constant_weights(
+    rule: Callable[[Context, ConvolutionStage], Choice | Declined],
+) -> Rule[Conv]:
+    """Gives a rule the stage of its node, and declines for it where the node has none."""
 
     @wraps(rule)
     def for_node(context: Context, node: Node[Conv]) -> Choice | Declined:
-        stage = _Stage.of(context, node)
+        stage = ConvolutionStage.of(context, node)
         return stage if isinstance(stage, Declined) else rule(context, stage)
 
     return for_node
 
 
 @_for_constant_weights
-def depthwise_chain(context: Context, first: _Stage) -> Choice | Declined:
-    """Runs a depthwise convolution of a large image row by row, with the small layers around it."""
-    stages, nodes = _stages_from(context, first)
-    if len(stages) == 1:
-        return Declined("it passes no large image to or from a depthwise convolution")
-
-    def build() -> list[View]:
-        parts = first.windows.parts(context)
-        lanes = context.plan.target.lanes
-        layers = [
-            it.depthwise(lanes) if it.is_depthwise else it.dense(it.fused.epilogue())
-            for it in stages
-        ]
-        return stages[-1].fused.result(chain(context.plan, parts, layers))
-
-    return Choice(nodes, build)
-
-
-@_for_constant_weights
-def depthwise_convolution(context: Context, stage: _Stage) -> Choice | Declined:
+def depthwise_convolution(context: Context, stage: ConvolutionStage) -> Choice | Declined:
     if not stage.is_depthwise:
         return Declined("it has not one filter for each channel")
 
@@ -148,17 +126,21 @@ def depthwise_convolution(context: Context, stage: _Stage) -> Choice | Declined:
     return Choice(stage.fused.nodes, build)
 
 
-@_for_constant_weights
-def winograd_convolution(context: Context, stage: _Stage) -> Choice | Declined:
+def winograd_form(context: Context, stage: ConvolutionStage) -> ConvolutionKernel | Declined:
     if is_causal(context, stage.windows):
         return Declined("it is causal, and later samples would change the rounding of its outputs")
     images = stage.windows.image.shape[0]
-    kernel = winograd_kernel(context.plan.target, images, stage.dense(Epilogue()))
+    return winograd_kernel(context.plan.target, images, stage.dense(Epilogue()))
+
+
+@_for_constant_weights
+def winograd_convolution(context: Context, stage: ConvolutionStage) -> Choice | Declined:
+    kernel = winograd_form(context, stage)
     return kernel if isinstance(kernel, Declined) else stage.choice(context, kernel)
 
 
 @_for_constant_weights
-def mostly_padded_convolution(context: Context, stage: _Stage) -> Choice | Declined:
+def mostly_padded_convolution(context: Context, stage: ConvolutionStage) -> Choice | Declined:
     """Leaves out the taps that fall on padding."""
     if not is_better_clipped(stage.weights.shape[1], stage.windows.axes):
         return Declined("it has too few channels or taps on padding to repay testing each tap")
@@ -166,36 +148,8 @@ def mostly_padded_convolution(context: Context, stage: _Stage) -> Choice | Decli
 
 
 @_for_constant_weights
-def direct_convolution(context: Context, stage: _Stage) -> Choice | Declined:
+def direct_convolution(context: Context, stage: ConvolutionStage) -> Choice | Declined:
     return stage.choice(context, convolution)
-
-
-def _stages_from(context: Context, first: _Stage) -> tuple[list[_Stage], list[Node]]:
-    """`first` alone, or a chain around a depthwise convolution that passes large images on."""
-    stages = [first]
-    nodes = [*first.fused.nodes]
-
-    def extend(accepts: Callable[[_Stage], bool]) -> bool:
-        image = stages[-1].fused.output
-        user = context.flow.only_user(image)
-        pads = [user] if is_a(user, Pad) else []
-        if pads:
-            user = context.flow.only_user(pads[0].outputs[0])
-        if not is_a(user, Conv) or user in context.claimed:
-            return False
-        stage = _Stage.of(context, user)
-        if isinstance(stage, Declined) or stage.windows.image is not image or not accepts(stage):
-            return False
-        has_rows = all(it.windows.has_rows for it in (first, stage))
-        if not has_rows or likely_elements(image) < SMALLEST_CHAINED:
-            return False
-        stages.append(stage)
-        nodes.extend([*pads, *stage.fused.nodes])
-        return True
-
-    if first.is_depthwise or (first.has_few_weights and extend(lambda stage: stage.is_depthwise)):
-        extend(lambda stage: stage.has_few_weights and stage.is_pointwise)
-    return stages, nodes
 
 
 def convolution_with_computed_weights(context: Context, node: Node[Conv]) -> Choice | Declined:
@@ -207,7 +161,7 @@ def convolution_with_computed_weights(context: Context, node: Node[Conv]) -> Cho
         return Declined("the shape of its weights is open")
     groups = node.operation.groups
     fused = Fused.after(context, node, is_image=True)
-    geometry = Windows.of_convolution(context, node)
+    geometry = Windows.of(node.inputs[0], node.operation.axes)
 
     def build() -> list[View]:
         plan = context.plan

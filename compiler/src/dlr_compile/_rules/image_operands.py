@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from dlr_compile._ir.graph import Node, Value, is_a
-from dlr_compile._ir.operations.images import Axis, Conv
-from dlr_compile._ir.operations.layout import Concatenate, Pad
+from dlr_compile._ir.graph import Value, is_a
+from dlr_compile._ir.operations.images import Axis
+from dlr_compile._ir.operations.layout import Concatenate
 from dlr_compile._kernels.images.layout import Parts
 from dlr_compile._lowering.context import Context
 from dlr_compile._plan.view import View
-from dlr_compile._rules.fusion import channels_last, number_of
-from dlr_compile._sizes.functions import at_least, estimate
+from dlr_compile._rules.fusion import channels_last
+from dlr_compile._sizes.functions import estimate
 from dlr_compile._sizes.polynomial import Size, product
 
 # The size to expect of an open height or width. An open batch is taken as 1.
@@ -78,21 +78,6 @@ class Windows:
         moving = [n for n, axis in enumerate(axes) if not (axis.is_pointwise and axis.size == 1)]
         origins = (*[None] * (2 - len(moving)), *moving)
         return Windows(image, tuple(UNIT_AXIS if n is None else axes[n] for n in origins), origins)
-
-    @staticmethod
-    def of_convolution(context: Context, node: Node[Conv]) -> Windows:
-        """A convolution's windows. The zeros of a `Pad` before it become their padding."""
-        image = node.inputs[0]
-        axes: Sequence[Axis] = node.operation.axes
-        pad = context.flow.producer.get(image)
-        if not is_a(pad, Pad) or number_of(pad.inputs[1]) != 0:
-            return Windows.of(image, axes)
-        pads = pad.operation.pads
-        if set(pads[:2]) != {(0, 0)} or any(at_least(n, 0) != 1 for pair in pads for n in pair):
-            return Windows.of(image, axes)
-        sides = zip(axes, pad.inputs[0].shape[2:], pads[2:], strict=True)
-        axes = [replace(axis, size=n, before=axis.before + ends[0]) for axis, n, ends in sides]
-        return Windows.of(pad.inputs[0], axes)
 
     @property
     def has_rows(self) -> bool:

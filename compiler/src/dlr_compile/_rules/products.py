@@ -43,7 +43,8 @@ def dense_product(context: Context, node: Node) -> Choice | Declined:
             stacked = matrices.reshape(-1, *matrices.shape[-2:])
             right = RightMatrices.of_weights(plan.target, stacked, left.rows.count)
         else:
-            right = RightMatrices.of_matrices(plan, second, left.rows.count)
+            packing = context.plan_for(node.inputs[1])
+            right = RightMatrices.of_matrices(packing, second, left.rows.count, packing is not plan)
         return fused.result(multiply(plan, "dense", left, right, epilogue))
 
     return Choice(fused.nodes, build)

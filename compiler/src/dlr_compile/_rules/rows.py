@@ -6,13 +6,14 @@ from dlr_compile._ir.graph import Node, Value, is_a
 from dlr_compile._ir.operations.arithmetic import Elementwise, Reduce
 from dlr_compile._ir.operations.layout import Broadcast, Reshape
 from dlr_compile._ir.operations.quantised import Quantise
-from dlr_compile._kernels.formula import REDUCTIONS, Term
+from dlr_compile._kernels.formula import REDUCTIONS, Term, element_of
 from dlr_compile._kernels.rows import evaluate_rows
 from dlr_compile._kernels.softmax import with_quick_softmax
 from dlr_compile._lowering.context import Choice, Context, Declined
 from dlr_compile._lowering.copies import reshaped
 from dlr_compile._plan.view import View
 from dlr_compile._rules.fusion import (
+    EMPTY,
     LARGEST_GROUP,
     formula_of,
     grow_group,
@@ -123,6 +124,22 @@ def fused_rows(context: Context, seed: Node) -> Choice | Declined:
         return [reshaped(context.plan, computed, result.shape)]
 
     return Choice([*nodes, quantiser] if quantiser and quantisation else nodes, build)
+
+
+def quantised_rows(context: Context, node: Node) -> Choice | Declined:
+    """Takes a quantisation of floats that no other kernel computes."""
+    quantisation = quantisation_of(node, Quantise)
+    shape = node.outputs[0].shape
+    if quantisation is None:
+        return Declined("it has not one constant scale from float32 to bytes")
+    if 0 in shape:
+        return EMPTY
+
+    def build() -> list[View]:
+        formula = quantisation.quantised(element_of(context.stored(node.inputs[0])))
+        return [evaluate_rows(context.plan, formula, shape, [], shape, quantisation.dtype)]
+
+    return Choice([node], build)
 
 
 def _with_side_branches(

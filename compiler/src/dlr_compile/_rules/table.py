@@ -14,12 +14,13 @@ from dlr_compile._ir.operations.images import (
     Suppression,
 )
 from dlr_compile._ir.operations.indexing import Gather
-from dlr_compile._ir.operations.quantised import GatherQuantised, LookUp, MinMax
+from dlr_compile._ir.operations.quantised import GatherQuantised, LookUp, MinMax, Quantise
 from dlr_compile._ir.operations.sequences import Recurrent
 from dlr_compile._lowering.blocks import Rules
 from dlr_compile._rules import (
     attention,
     blockwise,
+    chains,
     convolutions,
     extremes,
     images,
@@ -33,7 +34,7 @@ from dlr_compile._rules import (
 RULES: Rules = {
     Conv: [
         quantised.integer_convolution,
-        convolutions.depthwise_chain,
+        chains.layers_by_rows,
         convolutions.depthwise_convolution,
         convolutions.winograd_convolution,
         convolutions.mostly_padded_convolution,
@@ -43,14 +44,15 @@ RULES: Rules = {
     ConvTranspose: [convolutions.convolution_by_phases],
     Resize: [images.resize_by_rows],
     Suppression: [images.suppression_by_rounds],
-    MaxPool: [quantised.max_pool_of_bytes, pools.pool_by_rows],
-    SumPool: [pools.pool_by_rows],
-    AveragePool: [pools.pool_by_rows],
+    MaxPool: [quantised.max_pool_of_bytes, chains.layers_by_rows, pools.pool_by_rows],
+    SumPool: [chains.layers_by_rows, pools.pool_by_rows],
+    AveragePool: [chains.layers_by_rows, pools.pool_by_rows],
     Elementwise: [rows.fused_rows],
     Cast: [rows.fused_rows],
     Recurrent: [recurrent.recurrent_layer],
     Reduce: [rows.fused_rows],
     ArgExtreme: [extremes.extreme_by_reductions],
+    Quantise: [rows.quantised_rows],
     MinMax: [quantised.min_max],
     LookUp: [quantised.table_of_bytes],
     Gather: [blockwise.blockwise_rows],

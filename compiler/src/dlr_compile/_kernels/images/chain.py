@@ -1,6 +1,7 @@
-"""A depthwise convolution with the convolutions before and after it, computed row by row.
+"""Consecutive layers of a large image, computed row by row.
 
-The wide images between them never exist: a thread holds only the rows under the window.
+The images between them never exist: a thread holds only the rows under each layer's window, in a
+ring. An input that needs padding, or another layout, is copied into such a ring too.
 """
 
 from collections.abc import Sequence
@@ -11,18 +12,27 @@ from dlr_compile._codegen.elements import unravel
 from dlr_compile._codegen.entry import Tasks
 from dlr_compile._codegen.pointer import Pointer
 from dlr_compile._codegen.scalar import Scalar
-from dlr_compile._codegen.target import Target
 from dlr_compile._codegen.vector import Vector
-from dlr_compile._kernels.images.convolution import Convolution, RowOfWindows
-from dlr_compile._kernels.images.depthwise import Depthwise, DepthwiseRow, ImageRows
-from dlr_compile._kernels.images.layout import Parts, joined, padded
+from dlr_compile._ir.operations.images import Axis
+from dlr_compile._kernels.images.convolution import Convolution, multiply_row
+from dlr_compile._kernels.images.depthwise import Depthwise, DepthwiseRow
+from dlr_compile._kernels.images.image_rows import ImageRows
+from dlr_compile._kernels.images.layout import (
+    Parts,
+    channels_of,
+    clear,
+    copy_row,
+    has_adjacent_channels,
+)
 from dlr_compile._kernels.product.left import window_terms
 from dlr_compile._kernels.product.right import RightMatrices
+from dlr_compile._kernels.product.tile import Tile
 from dlr_compile._plan.builder import PlanBuilder
 from dlr_compile._plan.kernel import Kernel
 from dlr_compile._plan.steps import Variant
 from dlr_compile._plan.view import View
-from dlr_compile._sizes.polynomial import Shape
+from dlr_compile._sizes.functions import ceil_divide
+from dlr_compile._sizes.polynomial import Size, product
 
 
 @dataclass(frozen=True)
@@ -32,95 +42,130 @@ class _Dense:
     layer: Convolution
     weights: RightMatrices
 
-    @staticmethod
-    def of(target: Target, layer: Convolution | Depthwise) -> "_Dense | None":
-        if isinstance(layer, Depthwise):
-            return None
-        return _Dense(layer, layer.matrices(target, layer.axes[1].outputs))
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        return self.layer.axes
+
+    @property
+    def channels(self) -> int:
+        return self.layer.outputs
 
     def views(self) -> list[View | None]:
         return [*self.weights.views(), *self.layer.epilogue.views()]
 
+    def work(self, batch: Size, lanes: int) -> Size:
+        pixels = batch * product(axis.outputs for axis in self.axes)
+        return pixels * ceil_divide(self.layer.weights.size, lanes)
+
+
+_Layer = _Dense | Depthwise
+
 
 def chain(plan: PlanBuilder, parts: Parts, layers: Sequence[Convolution | Depthwise]) -> View:
-    """Plans a depthwise layer with a dense layer before it, a pointwise one after it, or both."""
-    (middle,) = (layer for layer in layers if isinstance(layer, Depthwise))
-    first, last = (_Dense.of(plan.target, layer) for layer in (layers[0], layers[-1]))
-    image = padded(plan, parts, first.layer.axes) if first else joined(plan, parts)
-    channels = last.layer.outputs if last else middle.channels
-    shape = (image.shape[0], *(axis.outputs for axis in middle.axes), channels)
-    reads = [image, *(view for it in (first, middle, last) if it for view in it.views())]
-    emit = partial(_emit_chain, image, first, middle, last, shape)
-    variant = reduce(Variant.__add__, (it.weights.variant for it in (first, last) if it))
+    """Plans layers whose windows move along two axes. The dense ones have one group."""
+    packed = [
+        it
+        if isinstance(it, Depthwise)
+        else _Dense(it, it.matrices(plan.target, it.axes[1].outputs))
+        for it in layers
+    ]
+    last = packed[-1]
+    shape = (parts[0].shape[0], *(axis.outputs for axis in last.axes), last.channels)
+    reads = [*parts, *(view for it in packed for view in it.views())]
+    variants = [it.weights.variant for it in packed if isinstance(it, _Dense)]
+    variant = reduce(Variant.__add__, dict.fromkeys(variants)) if variants else None
+    emit = partial(_emit_chain, parts, packed)
     return plan.call("conv_chain", emit, reads, shape, variant=variant)
 
 
-def _emit_chain(
-    image: View,
-    first: _Dense | None,
-    middle: Depthwise,
-    last: _Dense | None,
-    shape: Shape,
-    kernel: Kernel,
-) -> Tasks:
+def _emit_chain(parts: Parts, layers: Sequence[_Layer], kernel: Kernel) -> Tasks:
     """A task computes one row of the result."""
-    batch, height, width, channels = shape
+    batch = parts[0].shape[0]
+    height, width = (axis.outputs for axis in layers[-1].axes)
     number, y = unravel(kernel.task, (batch, height))
-    if first:
-        rows = _computed_rows(kernel, image, first, middle, number, y)
-    else:
-        rows = ImageRows.of_image(kernel, image, number)
-    destination = kernel.output + kernel.task * (width * channels)
-    if last:
-        filtered = kernel.scratch(width * middle.channels)
-        DepthwiseRow(kernel, middle, kernel.task, [y], rows, filtered).emit()
-        _convolve_row(kernel, last, filtered, (0, middle.channels), kernel.task, destination)
-    else:
-        DepthwiseRow(kernel, middle, kernel.task, [y], rows, destination).emit()
-    return Tasks(batch * height, middle.work(batch, kernel.lanes))
-
-
-def _computed_rows(
-    kernel: Kernel, image: View, dense: _Dense, reader: Depthwise, number: Scalar, y: Scalar
-) -> ImageRows:
-    """Brings a ring of rows up to date for the window of output row `y`."""
-    down, across = reader.axes
-    span = int(down.span)
-    row_floats = across.size * reader.channels
-    ring = kernel.scratch(span * row_floats)
-    top = y * down.stride - down.before
     # A thread that has just done the row above still holds the rows that both windows cover.
     continues = kernel.previous_task().equals(kernel.task - 1) & (y >= 1)
-    start = top + continues.choose(max(0, span - down.stride), 0)
+    unwritten = kernel.scratch(len(layers), "int64")
+    with kernel.when(~continues):
+        for position in range(len(layers)):
+            (unwritten + position).set(0)
+    destination = kernel.output + kernel.task * (width * layers[-1].channels)
+    _Task(kernel, parts, number, unwritten).compute_row(layers, y, destination)
+    return Tasks(batch * height, sum(layer.work(batch, kernel.lanes) for layer in layers))
 
-    def slot(row: Scalar) -> Pointer:
-        return ring + row % span * row_floats
 
-    sources = ImageRows.of_image(kernel, image, number)
-    with kernel.loop(start.maximum(0), (top + span).minimum(down.size)) as row:
-        source = sources.start(row * dense.layer.axes[0].stride)
-        _convolve_row(
-            kernel, dense, source, image.strides[1:3], number * down.size + row, slot(row)
-        )
-    return ImageRows(slot, reader.channels)
+def _margins(layer: _Layer) -> tuple[Size, Size]:
+    """The pixels of zeros that the layer reads before and after a row. Only a dense one does."""
+    return (layer.axes[1].before, layer.axes[1].after) if isinstance(layer, _Dense) else (0, 0)
+
+
+@dataclass(frozen=True)
+class _Task:
+    kernel: Kernel
+    parts: Parts
+    # The image's number in the batch.
+    number: Scalar
+    # For each layer, the first row of its input that its ring has not held yet.
+    unwritten: Pointer
+
+    def compute_row(self, layers: Sequence[_Layer], y: Scalar, destination: Pointer) -> None:
+        """Computes one row of the last layer, and first the rows that it lacks of the others."""
+        layer = layers[-1]
+        source = self._input_rows(layers, y)
+        row = self.number * layer.axes[0].outputs + y
+        if isinstance(layer, Depthwise):
+            DepthwiseRow(self.kernel, layer, row, [y], source, destination).emit()
+        else:
+            _convolve_row(self.kernel, layer, row, y, source, destination)
+
+    def _input_rows(self, layers: Sequence[_Layer], y: Scalar) -> ImageRows:
+        """The input of the last layer, with the rows under the window of its row `y` at hand."""
+        kernel = self.kernel
+        *earlier, reader = layers
+        before, after = _margins(reader)
+        image, *others = self.parts
+        if not (earlier or others) and has_adjacent_channels(image) and (before, after) == (0, 0):
+            return ImageRows.of_image(kernel, image, self.number)
+        down, across = reader.axes
+        channels = earlier[-1].channels if earlier else channels_of(self.parts)
+        span = int(down.span)
+        pitch = (before + across.size + after) * channels
+        ring = kernel.scratch(span * pitch)
+        top = y * down.stride - down.before
+        stop = (top + span).minimum(down.size)
+        done = self.unwritten + len(earlier)
+        with kernel.loop(top.maximum(done.get()).as_natural(), stop) as row:
+            line = ring + row % span * pitch
+            first = line + before * channels
+            clear(kernel, line, before * channels)
+            clear(kernel, first + across.size * channels, after * channels)
+            if earlier:
+                self.compute_row(earlier, row, first)
+            else:
+                copy_row(kernel, self.parts, [self.number, row, 0], across.size, first)
+        done.set(stop.maximum(0))
+        # A table spares the innermost loops a division for each row of the window.
+        starts = kernel.stack("int64", span)
+        with kernel.loop(top.maximum(0).as_natural(), stop) as row:
+            (starts + (row - top)).set(row % span * pitch)
+        return ImageRows(lambda row: ring + (starts + (row - top)).get(), channels)
 
 
 def _convolve_row(
-    kernel: Kernel,
-    dense: _Dense,
-    source: Pointer,
-    strides: Shape,
-    row: Scalar,
-    destination: Pointer,
+    kernel: Kernel, dense: _Dense, row: Scalar, y: Scalar, source: ImageRows, destination: Pointer
 ) -> None:
-    """Convolves one row, numbered through the batch. `strides` are of rows and pixels."""
+    """Computes row `y` of an image, which is number `row` of the whole batch."""
     layer = dense.layer
-    across = layer.axes[1]
+    down, across = layer.axes
+    step = source.pixel_stride * across.stride
+    terms = window_terms([across], [source.pixel_stride], layer.inputs)
+
+    def add(tile: Tile, pixels: list[Scalar]) -> None:
+        with source.under_window(kernel, [down], [y]) as (tap, start):
+            tile.add([start + x * step for x in pixels], terms, tap)
 
     def store(x: Scalar, channel: Scalar, lanes: int, sums: Vector) -> None:
         line = destination + x * layer.outputs
         layer.epilogue.store(kernel, sums, line, row * across.outputs + x, channel, lanes)
 
-    inputs = window_terms(layer.axes, strides, layer.inputs)
-    windows = RowOfWindows(source, across.outputs, strides[1] * across.stride, inputs)
-    windows.multiply(kernel, dense.weights, 0, store)
+    multiply_row(kernel, dense.weights, 0, across.outputs, add, store)

@@ -3,19 +3,17 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from dlr_compile._codegen.pointer import Pointer
 from dlr_compile._codegen.scalar import Index, Scalar
 from dlr_compile._codegen.target import Target
 from dlr_compile._codegen.vector import Vector
 from dlr_compile._ir.operations.images import Axis
 from dlr_compile._kernels.epilogue import Epilogue, Floats
 from dlr_compile._kernels.images.layout import Parts, padded
-from dlr_compile._kernels.positions import Positions
 from dlr_compile._kernels.product.blocks import row_tiles
 from dlr_compile._kernels.product.driver import multiply
-from dlr_compile._kernels.product.left import LeftMatrices
+from dlr_compile._kernels.product.left import LeftMatrices, RowReader
 from dlr_compile._kernels.product.right import RightMatrices
-from dlr_compile._kernels.product.tile import multiply_tile
+from dlr_compile._kernels.product.tile import Tile
 from dlr_compile._plan.builder import PlanBuilder
 from dlr_compile._plan.kernel import Kernel
 from dlr_compile._plan.view import View
@@ -63,36 +61,32 @@ def convolution(plan: PlanBuilder, parts: Parts, layer: Convolution) -> View:
     return multiply(plan, "conv_matmul", left, right, layer.epilogue)
 
 
-@dataclass(frozen=True)
-class RowOfWindows:
-    """The `count` windows of one row of outputs, which lie `step` apart."""
+def multiply_row(
+    kernel: Kernel,
+    right: RightMatrices,
+    matrix: Index,
+    count: Size,
+    add: RowReader,
+    store: PixelStore,
+) -> None:
+    """Multiplies the windows of a row of `count` pixels by one of the matrices, within a task."""
+    height = right.microkernel.rows
+    width = right.microkernel.columns
+    tiles = ceil_divide(count, height)
 
-    start: Pointer
-    count: Size
-    step: Size
-    window: Positions
+    def multiply_pixels(pixels: list[Scalar], channel: Scalar, columns: int) -> None:
+        panel = right.panel(kernel, matrix, channel // width, columns)
+        tile = Tile(kernel, right.microkernel, len(pixels), panel)
+        add(tile, pixels)
+        for row, column, lanes, sums in tile.results():
+            store(pixels[row], channel + column, lanes, sums)
 
-    def multiply(
-        self, kernel: Kernel, right: RightMatrices, matrix: Index, store: PixelStore
-    ) -> None:
-        """Multiplies the windows by one of the matrices, within a task."""
-        height = right.microkernel.rows
-        width = right.microkernel.columns
-        tiles = ceil_divide(self.count, height)
-
-        def multiply_pixels(pixels: list[Scalar], channel: Scalar, columns: int) -> None:
-            panel = right.panel(kernel, matrix, channel // width, columns)
-            rows = [self.start + x * self.step for x in pixels]
-            tile = multiply_tile(kernel, right.microkernel, rows, self.window, panel)
-            for row, column, lanes, sums in tile.results():
-                store(pixels[row], channel + column, lanes, sums)
-
-        # The inner loop passes over whichever side stays cached.
-        if estimate(product(self.window.extents) * right.columns) <= kernel.target.l1_floats:
-            for _, pixels in row_tiles(kernel, self.count, height, 0, tiles):
-                for channel, columns in kernel.fixed_chunks(right.columns, width):
-                    multiply_pixels(pixels, channel, columns)
-        else:
+    # The inner loop passes over whichever side stays cached.
+    if estimate(product(right.data.shape[1:])) <= kernel.target.l1_floats:
+        for _, pixels in row_tiles(kernel, count, height, 0, tiles):
             for channel, columns in kernel.fixed_chunks(right.columns, width):
-                for _, pixels in row_tiles(kernel, self.count, height, 0, tiles):
-                    multiply_pixels(pixels, channel, columns)
+                multiply_pixels(pixels, channel, columns)
+    else:
+        for channel, columns in kernel.fixed_chunks(right.columns, width):
+            for _, pixels in row_tiles(kernel, count, height, 0, tiles):
+                multiply_pixels(pixels, channel, columns)

@@ -6,8 +6,7 @@ Quantised bytes are summed as floats too, where the sums are small enough for th
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from typing import Any
@@ -22,7 +21,7 @@ from dlr_compile._codegen.scalar import Index, Scalar
 from dlr_compile._codegen.vector import Lanes, Vector
 from dlr_compile._ir.operations.images import Axis
 from dlr_compile._kernels.epilogue import Epilogue, Floats
-from dlr_compile._kernels.positions import offset_at
+from dlr_compile._kernels.images.image_rows import ImageRows
 from dlr_compile._kernels.product.floats import SUMS_IN_FLIGHT
 from dlr_compile._plan.builder import PlanBuilder
 from dlr_compile._plan.kernel import Kernel
@@ -89,21 +88,6 @@ class Depthwise:
     def work(self, batch: Size, lanes: int) -> Size:
         taps = batch * product(axis.outputs * axis.taps for axis in self.axes)
         return taps * ceil_divide(self.channels, lanes)
-
-
-@dataclass(frozen=True)
-class ImageRows:
-    """Where the rows of one image lie."""
-
-    # A function from a row's position on the other axes to its address.
-    start: Callable[..., Pointer]
-    pixel_stride: Size
-
-    @staticmethod
-    def of_image(kernel: Kernel, image: View, number: Scalar) -> ImageRows:
-        image_stride, *strides, pixel_stride, _ = image.strides
-        first = kernel.read(image) + number * image_stride
-        return ImageRows(lambda *place: first + offset_at(place, strides), pixel_stride)
 
 
 def is_exact_in_floats(weights: NDArray[Any], bias: NDArray[Any] | int = 0) -> bool:
@@ -222,7 +206,7 @@ class DepthwiseRow:
             sums = [kernel.vector_variable(initial) for _ in range(width)]
             # The zero point's share of each sum, which saves subtracting it from each byte.
             excess = kernel.vector_variable(kernel.splat(0.0)) if layer.zero_point else None
-            with self._rows_of_window() as (number, start):
+            with self.rows.under_window(kernel, layer.axes[:-1], self.place) as (number, start):
                 source = start + left + channel
                 taps = weights + (number * across.taps + 1) * kernel.lanes if weights else None
                 steps: Iterable[tuple[Index, int]] = [(0, int(across.taps))]
@@ -230,38 +214,27 @@ class DepthwiseRow:
                     steps = kernel.fixed_chunks(across.taps, TAPS_IN_STEP)
                 for step in steps:
                     self._accumulate(sums, excess, source, taps, step, is_inside, lanes)
+            if not may_overhang:
+                self._store(sums, excess, x, channel, lanes)
+                continue
             for i, slot in enumerate(sums):
-                if may_overhang and i:
-                    with kernel.when(x + i < across.outputs):
-                        self._store(slot, excess, x + i, channel, lanes)
-                else:
-                    self._store(slot, excess, x + i, channel, lanes)
-
-    @contextmanager
-    def _rows_of_window(self) -> Iterator[tuple[Scalar, Pointer]]:
-        """Loops over the window's rows that are not padding. Gives the number and the address."""
-        number = self.kernel.scalar(0)
-        place = []
-        with ExitStack() as stack:
-            for axis, output in zip(self.layer.axes[:-1], self.place, strict=True):
-                top = output * axis.stride - axis.before
-                first = (axis.dilation - 1 - top).maximum(0) // axis.dilation
-                stop = (axis.size + axis.dilation - 1 - top).maximum(0) // axis.dilation
-                tap = stack.enter_context(self.kernel.loop(first, stop.minimum(axis.taps)))
-                number = number * axis.taps + tap
-                place.append((top + tap * axis.dilation).as_natural())
-            yield number, self.rows.start(*place)
+                with kernel.when(x + i < across.outputs):
+                    self._store([slot], excess, x + i, channel, lanes)
 
     def _store(
-        self, slot: Pointer, excess: Pointer | None, x: Scalar, channel: Scalar, lanes: Lanes
+        self, sums: list[Pointer], excess: Pointer | None, x: Scalar, channel: Scalar, lanes: Lanes
     ) -> None:
+        """Finishes one vector of channels, for the pixels from `x` on."""
         layer = self.layer
-        total = slot.load() - excess.load() if excess else slot.load()
-        if layer.divisor:
-            total = total / self.kernel.splat(layer.divisor(*self.place, x))
+        totals = [slot.load() - excess.load() if excess else slot.load() for slot in sums]
+        if divisor := layer.divisor:
+            counts = (self.kernel.splat(divisor(*self.place, x + i)) for i in range(len(sums)))
+            totals = [total / count for total, count in zip(totals, counts, strict=True)]
         pixel = self.row * layer.across.outputs + x
         line = self.destination + x * layer.channels
-        layer.epilogue.store(self.kernel, total, line, pixel, channel, lanes)
+        layer.epilogue.store_column(
+            self.kernel, totals, line, layer.channels, pixel, channel, lanes
+        )
 
     @cached_property
     def _zero_point(self) -> Vector | None:

@@ -5,10 +5,12 @@ from functools import partial
 
 from dlr_compile._codegen.elements import unravel
 from dlr_compile._codegen.entry import Tasks
+from dlr_compile._codegen.integers import Integers
 from dlr_compile._codegen.pointer import Pointer
 from dlr_compile._codegen.scalar import Index, Scalar
-from dlr_compile._codegen.vector import transposed
+from dlr_compile._codegen.vector import Vector, transposed
 from dlr_compile._ir.operations.images import Axis
+from dlr_compile._kernels.positions import offset_at
 from dlr_compile._plan.builder import PlanBuilder
 from dlr_compile._plan.kernel import Kernel
 from dlr_compile._plan.view import View
@@ -21,6 +23,8 @@ Parts = Sequence[View]
 Margins = Sequence[tuple[Size, Size]]
 
 PIXELS_IN_TASK = 512
+# The most planes that are shuffled into pixels directly. More take a square transpose.
+MOST_INTERLEAVED = 4
 
 
 def has_adjacent_channels(image: View) -> bool:
@@ -69,19 +73,23 @@ def _emit_image_copy(parts: Parts, margins: Margins, shape: Shape, kernel: Kerne
     first = is_inside.choose(kernel.scalar(before).clamp(start, stop), stop)
     last = kernel.scalar(before + sizes[-1]).clamp(first, stop)
     for low, high in ((start, first), (last, stop)):
-        _clear(kernel, destination + low * channels, (high - low) * channels)
-    destination = destination + first * channels
-    for part in parts:
-        source = kernel.read(part)
-        for position, stride in zip([*index, first - before], part.strides, strict=False):
-            source = source + position * stride
-        _copy_pixels(kernel, part, source, last - first, destination, channels)
-        destination = destination + part.shape[-1]
+        clear(kernel, destination + low * channels, (high - low) * channels)
+    copy_row(kernel, parts, [*index, first - before], last - first, destination + first * channels)
     work = ceil_divide(product(shape), kernel.lanes)
     return Tasks(batch * product(outer) * pieces, work)
 
 
-def _clear(kernel: Kernel, destination: Pointer, count: Index) -> None:
+def copy_row(
+    kernel: Kernel, parts: Parts, first: Sequence[Index], pixels: Index, destination: Pointer
+) -> None:
+    """Copies some pixels of one row, from the one at the index `first`, with adjacent channels."""
+    for part in parts:
+        source = kernel.read(part) + offset_at(first, part.strides[:-1])
+        _copy_pixels(kernel, part, source, kernel.scalar(pixels), destination, channels_of(parts))
+        destination = destination + part.shape[-1]
+
+
+def clear(kernel: Kernel, destination: Pointer, count: Index) -> None:
     for start, lanes in kernel.chunks(count, kernel.lanes):
         (destination + start).store(kernel.splat(0.0), lanes)
 
@@ -107,6 +115,9 @@ def _copy_pixels(
         for channel, count in kernel.fixed_chunks(channels, width):
             with kernel.loop(0, done, width) as x:
                 planes = [(source + x + (channel + i) * channel_step).load() for i in range(count)]
+                if count == destination_step and count <= MOST_INTERLEAVED:
+                    _interleaved(planes).store(destination + x * count)
+                    continue
                 block = transposed(planes + [kernel.splat(0.0)] * (width - count))
                 for i, vector in enumerate(block):
                     (destination + (x + i) * destination_step + channel).store(vector, count)
@@ -114,3 +125,10 @@ def _copy_pixels(
         for channel, lanes in kernel.chunks(channels, width):
             vector = (source + x * pixel_step + channel * channel_step).load(lanes, channel_step)
             (destination + x * destination_step + channel).store(vector, lanes)
+
+
+def _interleaved(planes: Sequence[Vector]) -> Integers:
+    """The bits of the planes' first lanes, then of their second, and so on."""
+    lanes = planes[0].code.lanes
+    picks = [plane * lanes + lane for lane in range(lanes) for plane in range(len(planes))]
+    return Integers.joined([*map(Integers.bits_of, planes)]).picked(picks)

@@ -16,10 +16,11 @@ from dlr_compile._codegen.scalar import Scalar
 from dlr_compile._codegen.target import Target
 from dlr_compile._codegen.vector import Vector
 from dlr_compile._ir.operations.images import Axis
-from dlr_compile._kernels.images.convolution import Convolution, RowOfWindows
+from dlr_compile._kernels.images.convolution import Convolution, multiply_row
 from dlr_compile._kernels.images.layout import Parts, with_margins
 from dlr_compile._kernels.positions import Positions
 from dlr_compile._kernels.product.right import RightMatrices
+from dlr_compile._kernels.product.tile import Tile
 from dlr_compile._plan.builder import PlanBuilder
 from dlr_compile._plan.kernel import Kernel
 from dlr_compile._plan.view import View
@@ -103,11 +104,14 @@ def _emit_phases(
         matrix = matrix * axis.stride + phase
         tap_counts.append(look_up([*map(len, it.taps)], phase))
     steps = (*(stride * it.step for stride, it in zip(strides, phases, strict=True)), 1)
+
+    def add_windows(window: Positions, tile: Tile, pixels: list[Scalar]) -> None:
+        tile.add([start + x * strides[-1] for x in pixels], window)
+
     for taps in itertools.product(*(sorted({*map(len, it.taps)}) for it in phases)):
         with kernel.when(reduce(operator.and_, map(Scalar.equals, tap_counts, taps))):
-            window = Positions.of((*taps, layer.inputs), steps)
-            windows = RowOfWindows(start, across.count, strides[-1], window)
-            windows.multiply(kernel, right, matrix * layer.groups + group, store)
+            add = partial(add_windows, Positions.of((*taps, layer.inputs), steps))
+            multiply_row(kernel, right, matrix * layer.groups + group, across.count, add, store)
     work = product(image.shape[:-1]) * (layer.weights.size // kernel.lanes)
     return Tasks(product(grid), work)
 

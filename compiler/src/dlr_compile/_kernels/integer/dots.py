@@ -70,6 +70,10 @@ class Dot(Microkernel[Integers]):
         return pack_panels(padded, self.columns, self.terms)
 
     def start(self, kernel: Kernel, panel: Panel, row: int) -> list[Pointer]:
+        if panel.initial:
+            columns = range(0, self.columns, self.lanes)
+            starts = (panel.initial(row) + column for column in columns)
+            return [Integers.load(kernel, start, self.lanes).variable() for start in starts]
         zeros = Integers.repeat(kernel, kernel.scalar(0, "int32"), self.lanes)
         return [zeros.variable() for _ in range(self.vectors)]
 

@@ -46,7 +46,13 @@ def integer_product(
     elif left.dtype != "int16":
         epilogue = epilogue.with_bias(np.int32(-left.known_packed_zero) * column_sums.ravel())
     right = RightMatrices.of_panels(dot, packed.panels, weights.columns)
-    return multiply(plan, name, left, replace(right, last_steps=corrections.apply), epilogue)
+    if epilogue.bias:
+        groups = len(column_sums)
+        bias = epilogue.bias.array()[: column_sums.size].reshape(groups, -1)
+        right, epilogue = replace(right, bias=by_panel(bias)), replace(epilogue, bias=None)
+    is_large = packed.panels.nbytes > plan.target.l2_bytes // 8
+    right = replace(right, last_steps=corrections.apply, is_prefetched=is_large)
+    return multiply(plan, name, left, right, epilogue)
 
 
 def product_of_computed(

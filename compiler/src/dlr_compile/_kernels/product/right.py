@@ -40,7 +40,7 @@ class RightMatrices(Generic[Sums]):
     panel_stride: Size
     stride: Size
     is_packed: bool = True
-    # For floats, the values that the sums start from, as [batch, columns].
+    # The values that the sums start from, as [batch, columns].
     bias: View | None = None
     # Whether each tile requests some of the next panel.
     is_prefetched: bool = False
@@ -79,13 +79,18 @@ class RightMatrices(Generic[Sums]):
         return replace(right, bias=View.of_array(padded))
 
     @staticmethod
-    def of_matrices(plan: PlanBuilder, view: View, rows: Size) -> RightMatrices[Vector]:
-        """Plans to pack floats [..., depth, columns], unless reading them in place is as fast."""
+    def of_matrices(
+        plan: PlanBuilder, view: View, rows: Size, is_reused: bool = False
+    ) -> RightMatrices[Vector]:
+        """Plans to pack floats [..., depth, columns], unless reading them in place is as fast.
+
+        `is_reused` says that each step of a loop multiplies by them.
+        """
         *batch, depth, columns = view.shape
         tile = best_tile(plan.target, rows, columns)
         step = view.strides[-2]
         is_small = estimate(depth * step) <= plan.target.l1_floats
-        has_few_readers = estimate(rows) <= 2 * tile.rows
+        has_few_readers = estimate(rows) <= 2 * tile.rows and not is_reused
         if view.strides[-1] == 1 and isinstance(columns, int) and (is_small or has_few_readers):
             matrices = Positions.of_axes(view, 0, -2)
             return RightMatrices(tile, view, columns, matrices, tile.columns, step, is_packed=False)
