@@ -31,6 +31,11 @@ def build_zoo(names: Sequence[str], variants: bool = False) -> Iterator[Path]:
     return _in_parallel([prefix + name for name in names])
 
 
+def build_zoo_sources(names: Sequence[str]) -> Iterator[Path]:
+    _require_among(names, ZOO)
+    return _in_parallel([f"zoo/onnx_{name}" for name in names])
+
+
 def _require_among(names: Sequence[str], known: Collection[str]) -> None:
     for name in names:
         if name not in known:

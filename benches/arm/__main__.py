@@ -1,50 +1,60 @@
-"""Estimates our NEON kernels' speed beside TVM's, as the table in docs/benchmark-rows.md."""
+"""Estimates our speed on 64-bit ARM beside onnxruntime's and LiteRT's, for docs/benchmark-rows.md.
 
-import functools
+The arguments pick some networks by name.
+"""
+
 import sys
 import tempfile
 from pathlib import Path
 
 import dlr_compile
-from benches.arm.blocks import Blocks, blocks_of_a_run, instructions
+from benches.arm.blocks import Blocks, blocks_of_a_run, our_command
+from benches.arm.cores import A72, A76, A710, Core
 from benches.arm.cycles import cycles
-from models import cache
-from models.build import build_all, recipe_key
-from models.builders import default_schedules
+from benches.arm.peers import FILES, blocks_of_peer
+from models.build import build_zoo_sources
 from models.errors import exit_status
-from models.paths import BUILT_MODELS
 
-_NETWORKS = {"ssd_mobilenet": "SSD", "resnet18": "ResNet-18", "minilm": "MiniLM"}
-# LLVM times an A76 as it does an A57. The Neoverse N1 has the A76's pipelines, and its own timings.
-_CORES = {"Cortex-A53": "cortex-a53", "Cortex-A72": "cortex-a72", "Cortex-A76": "neoverse-n1"}
+_FLOAT_ROWS = ((A72, "fp32"), (A76, "fp32"), (A76, "half"))
+_INTEGER_ROWS = ((A72, "fp32"), (A76, "fp32"), (A710, "fp32"))
+# For each network of the zoo, the core and the precision of each row.
+_NETWORKS = {
+    "mobilenet_v2": _FLOAT_ROWS,
+    "mobilenet_v3_small": _FLOAT_ROWS,
+    "efficientnet_b0": _FLOAT_ROWS,
+    "resnet18": _FLOAT_ROWS[:2],
+    "minilm_dynamic": _FLOAT_ROWS,
+    "mobilenet_v2_int8": _INTEGER_ROWS,
+    "minilm_quantized": _INTEGER_ROWS,
+}
 
 
 def _main() -> None:
-    print("| Network | Millions of | dlr | TVM 0.19 | TVM 0.19 / dlr |\n|---|---|--:|--:|--:|")
-    for network, title in _NETWORKS.items():
-        (source,) = build_all([f"onnx_{network}"])
-        case = min((source / "cases").iterdir())
-        both = (_ours(source, case), blocks_of_a_run(_by_tvm(network, source), case))
-        rows: dict[str, list[float]] = {"Instructions": [instructions(it) for it in both]}
-        for core, timings in _CORES.items():
-            rows[f"Cycles, {core}"] = [cycles(it, timings) for it in both]
-        for measure, (ours, theirs) in rows.items():
-            figures = f"{ours / 1e6:,.0f} | {theirs / 1e6:,.0f} | {theirs / ours:.2f}x"
-            print(f"| {title} | {measure} | {figures} |", flush=True)
+    print(f"| Network | Core | Recipe | dlr | {' | '.join(FILES)} | Ratio |")
+    print("|---|---|---|--:|--:|--:|--:|")
+    names = sys.argv[1:] or [*_NETWORKS]
+    for name, source in zip(names, build_zoo_sources(names), strict=True):
+        cases = sorted((source / "cases").iterdir())
+        case = cases[len(cases) // 2]
+        for core, precision in _NETWORKS[name]:
+            recipe = f"{core.back_end}_{precision}"
+            ours = cycles(_ours(source, case, recipe, core), core.timings)
+            peers = [
+                cycles(blocks_of_peer(peer, source, case, core), core.timings)
+                if (source / file).exists()
+                else None
+                for peer, file in FILES.items()
+            ]
+            cells = " | ".join(f"{it / 1e6:.1f}" if it else "" for it in (ours, *peers))
+            ratio = min(filter(None, peers)) / ours
+            print(f"| {name} | {core.name} | `{recipe}` | {cells} | {ratio:.2f}x |", flush=True)
 
 
-def _ours(source: Path, case: Path) -> Blocks:
+def _ours(source: Path, case: Path, recipe: str, core: Core) -> Blocks:
     with tempfile.TemporaryDirectory() as scratch:
         model = Path(scratch, "model")
-        dlr_compile.compile(source / "model.onnx", model, recipe="aarch64_fp32", inputs=case)
-        return blocks_of_a_run(model, case)
-
-
-def _by_tvm(network: str, source: Path) -> Path:
-    folder = BUILT_MODELS / "arm" / network
-    build = functools.partial(default_schedules.build, source=source, back_end="aarch64")
-    cache.ensure(folder, recipe_key("ssd_mobilenet_aarch64") + recipe_key(source.name), build)
-    return folder
+        dlr_compile.compile(source / "model.onnx", model, recipe=recipe, inputs=case)
+        return blocks_of_a_run(our_command(model, case), core)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import os
 import subprocess
 import tempfile
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from benches.arm.cores import Core
@@ -48,9 +48,32 @@ def _counted(command: list[str], cpu: str, plugin: Path) -> Blocks:
     report = plugin.with_name("report")
     variables = {**os.environ, "QEMU_CPU": cpu, "QEMU_PLUGIN": f"{plugin},report={report}"}
     # These make two starts of Python execute the same instructions.
-    variables |= {"PYTHONHASHSEED": "0", "PYTHONDONTWRITEBYTECODE": "1", "OPENBLAS_NUM_THREADS": "1"}
+    variables |= {
+        "PYTHONHASHSEED": "0",
+        "PYTHONDONTWRITEBYTECODE": "1",
+        "OPENBLAS_NUM_THREADS": "1",
+    }
     subprocess.run(command, env=variables, stdout=subprocess.DEVNULL, check=True)
+    pieces: dict[int, tuple[bytes, int]] = {}
+    for runs, address, code in map(str.split, report.read_text().splitlines()):
+        _, earlier = pieces.get(int(address), (b"", 0))
+        pieces[int(address)] = (bytes.fromhex(code), earlier + int(runs))
+    return _rejoined(pieces)
+
+
+def _rejoined(pieces: Mapping[int, tuple[bytes, int]]) -> Blocks:
+    """Joins the blocks that qemu cut short, given the code and the count at each address."""
     blocks = Blocks()
-    for runs, code in map(str.split, report.read_text().splitlines()):
-        blocks[bytes.fromhex(code)] += int(runs)
-    return blocks
+    entered = Counter({address: runs for address, (_, runs) in pieces.items()})
+    for address, (code, _) in sorted(pieces.items()):
+        runs = entered[address]
+        while not _ends_in_branch(code) and (following := address + len(code)) in pieces:
+            entered[following] -= runs
+            code += pieces[following][0]
+        blocks[code] += runs
+    return +blocks
+
+
+def _ends_in_branch(code: bytes) -> bool:
+    """Whether the last instruction is in A64's group of branches and system instructions."""
+    return code[-1] >> 2 & 0b111 == 0b101

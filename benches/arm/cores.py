@@ -1,4 +1,7 @@
-"""The cores that are estimated."""
+"""The cores that are estimated.
+
+None is in-order: llvm-mca takes far too long over the kernels that the peers tuned for those.
+"""
 
 from dataclasses import dataclass
 
@@ -22,8 +25,6 @@ class Core:
         return "".join(f"CPU {name}\t: {value}\n" for name, value in fields.items())
 
 
-# qemu has no A55, but its A76 has the same instructions.
-A55 = Core("Cortex-A55", "cortex-a76", "cortex-a55", 0xD05, "aarch64_dotprod")
 A72 = Core("Cortex-A72", "cortex-a72", "cortex-a72", 0xD08, "aarch64")
 # LLVM times an A76 as it does an A57. The Neoverse N1 has the A76's pipelines, and its own timings.
 A76 = Core("Cortex-A76", "cortex-a76", "neoverse-n1", 0xD0B, "aarch64_dotprod")

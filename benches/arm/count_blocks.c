@@ -1,4 +1,5 @@
-/* A plugin for qemu 7.2. For each block of guest code, it writes how often that ran, and its bytes. */
+/* A plugin for qemu 7.2. For each block of guest code, it writes how often that ran, its address
+   and its bytes. */
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -9,6 +10,7 @@
 void qemu_plugin_register_vcpu_tb_trans_cb(uint64_t id, void (*callback)(uint64_t, void *));
 void qemu_plugin_register_vcpu_tb_exec_inline(void *block, int operation, void *counter, uint64_t amount);
 void qemu_plugin_register_atexit_cb(uint64_t id, void (*callback)(uint64_t, void *), void *data);
+uint64_t qemu_plugin_tb_vaddr(const void *block);
 size_t qemu_plugin_tb_n_insns(const void *block);
 void *qemu_plugin_tb_get_insn(const void *block, size_t index);
 const void *qemu_plugin_insn_data(const void *instruction);
@@ -20,7 +22,7 @@ enum { INSTRUCTION_BYTES = 4 };
 
 struct block {
   struct block *next;
-  uint64_t runs;
+  uint64_t runs, address;
   size_t size;
   unsigned char code[];
 };
@@ -37,6 +39,7 @@ static void translated(uint64_t id, void *source) {
     const void *instruction = qemu_plugin_tb_get_insn(source, index);
     memcpy(block->code + block->size, qemu_plugin_insn_data(instruction), INSTRUCTION_BYTES);
   }
+  block->address = qemu_plugin_tb_vaddr(source);
   block->next = blocks;
   blocks = block;
   qemu_plugin_register_vcpu_tb_exec_inline(source, ADD_TO_COUNTER, &block->runs, 1);
@@ -45,7 +48,7 @@ static void translated(uint64_t id, void *source) {
 static void exiting(uint64_t id, void *data) {
   (void)id, (void)data;
   for (struct block *block = blocks; block; block = block->next) {
-    fprintf(report, "%" PRIu64 " ", block->runs);
+    fprintf(report, "%" PRIu64 " %" PRIu64 " ", block->runs, block->address);
     for (size_t index = 0; index < block->size; index++) fprintf(report, "%02x", block->code[index]);
     fputc('\n', report);
   }

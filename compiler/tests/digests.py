@@ -63,8 +63,8 @@ def stages_in(main, precision):
     """With every layer narrowed. The ranges are made up, as they change only constants."""
     if precision == Precision.FP32:
         return run_passes(main)
-    if precision == Precision.FP16:
-        narrowing = fp16.halving(main)
+    if precision in (Precision.FP16, Precision.HALF):
+        narrowing = fp16.halving(main, precision == Precision.HALF)
     else:
         narrowing = int8.quantisation(main, dict.fromkeys(int8.calibrated_values(main), (-1, 3)))
     return narrowing.applied_to(narrowing.layers) if narrowing.layers else None

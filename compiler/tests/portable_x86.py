@@ -45,6 +45,36 @@ def _shuffle():
     return [*lines, f"%sum = {choice}"]
 
 
+def _pack(bits, low, high):
+    """Lines that saturate `%a` and `%b` to half their width, taking 128 bits of each in turn."""
+    count = 512 // bits
+    wide = _vector(2 * count, bits)
+    part = count // 4
+    lanes = [
+        n + side + i for n in range(0, count, part) for side in (0, count) for i in range(part)
+    ]
+    half = _vector(count, bits)
+    return [
+        f"%both = shufflevector {half} %a, {half} %b, {_picks(lanes)}",
+        f"%raised = call {wide} @llvm.smax({wide} %both, {wide} splat (i{bits} {low}))",
+        f"%inside = call {wide} @llvm.smin({wide} %raised, {wide} splat (i{bits} {high}))",
+        f"%sum = trunc {wide} %inside to {_vector(2 * count, bits // 2)}",
+    ]
+
+
+# The conversion takes each half on AVX2. It ignores its mask and its mode of rounding.
+_FLOATS = "<16 x float> %x, <16 x float> poison"
+_CONVERSION = [
+    *(
+        line
+        for n in (0, 8)
+        for line in (
+            f"%in{n} = shufflevector {_FLOATS}, {_picks(range(n, n + 8))}",
+            f"%out{n} = call <8 x i32> @llvm.x86.avx.cvt.ps2dq.256(<8 x float> %in{n})",
+        )
+    ),
+    f"%sum = shufflevector <8 x i32> %out0, <8 x i32> %out8, {_picks(range(16))}",
+]
 _SATURATED = [
     *(line.replace("%sum ", "%exact ") for line in _dot(8, 2, "zext")),
     "%raised = call <32 x i32> @llvm.smax(<32 x i32> %exact, <32 x i32> splat (i32 -32768))",
@@ -56,6 +86,10 @@ _BODIES = {
     "vpdpwssd": _dot(16, 2, "sext", "%total"),
     "pmaddw.d": _dot(16, 2, "sext"),
     "pmaddubs.w": _SATURATED,
+    "packssdw": _pack(32, -32768, 32767),
+    "packsswb": _pack(16, -128, 127),
+    "packuswb": _pack(16, 0, 255),
+    "mask.cvtps2dq": _CONVERSION,
     "pshuf.b": _shuffle(),
 }
 _DECLARATION = re.compile(r"declare (<.*>) @llvm\.x86\.avx512\.(\S+)\.512\((.*)\)")
@@ -63,7 +97,7 @@ _DECLARATION = re.compile(r"declare (<.*>) @llvm\.x86\.avx512\.(\S+)\.512\((.*)\
 
 def _definition(match):
     result, name, kinds = match.groups()
-    pairs = zip(reversed(kinds.split(", ")), ("%b", "%a", "%total"), strict=False)
+    pairs = zip(reversed(kinds.split(", ")), ("%b", "%a", "%total", "%x"), strict=False)
     parameters = ", ".join(reversed([f"{kind} {name}" for kind, name in pairs]))
     header = f"define internal {result} @portable.{name}.512({parameters}) noinline {{"
     return "\n".join([header, *_BODIES[name], f"ret {result} %sum", "}"])

@@ -201,19 +201,19 @@ INVARIANTS = """y = Loop(most, "", x) <body = steps (int64 i, bool go, h) => (on
     product = MatMul(h, weights)  next = Add(product, row) }>"""
 
 
-def _invariant_inputs(most, index=1, columns=16):
-    arrays = {"x": floats(2, 16), "w": floats(16, 16) / 4, "table": floats(3, columns)}
+def _invariant_inputs(most, index=1, columns=96):
+    arrays = {"x": floats(2, 96), "w": floats(96, 96) / 8, "table": floats(3, columns)}
     return arrays | {"index": np.int64(index), "most": np.int64(most)}
 
 
 def test_what_a_loop_does_not_change_is_computed_and_packed_before_it():
-    inputs = "float[n, 16] x, float[16, 16] w, float[3, c] table, int64 index, int64 most"
+    inputs = "float[n, 96] x, float[96, 96] w, float[3, c] table, int64 index, int64 most"
     model = parsed_model(inputs, INVARIANTS)
     run = assert_matches(model, _invariant_inputs(3), _invariant_inputs(1, columns=1))
     # A loop of no steps evaluates nothing, so only a step can fail.
-    for bad in ({"index": 7}, {"columns": 5}):
-        np.testing.assert_array_equal(run(_invariant_inputs(0, **bad))[0], floats(2, 16))
-        with pytest.raises(RunError, match="expected"):
+    for bad, problem in (({"index": 7}, "found 7"), ({"columns": 5}, "cannot broadcast")):
+        np.testing.assert_array_equal(run(_invariant_inputs(0, **bad))[0], floats(2, 96))
+        with pytest.raises(RunError, match=problem):
             run(_invariant_inputs(1, **bad))
     routine, *_ = lower(run_passes(converted(model).main).last, RULES, X86_64_V3.target, {})
     (loop,) = (it for it in routine.all_steps() if isinstance(it, Repeat))

@@ -27,7 +27,7 @@ def slow_model():
 def test_each_stage_is_written(compile_model, tmp_path):
     dump = tmp_path / "dump"
     compile_model(small_network("batch"), recipe="x86_64_v3_fp32", dump=dump)
-    stages = ["converted", "precision", "integers", "pruned", "choices", "plan"]
+    stages = ["converted", "precision", "layout", "integers", "pruned", "choices", "plan"]
     assert sorted(it.name for it in dump.glob("*.txt")) == [
         f"{n}_{it}.txt" for n, it in enumerate(stages)
     ]

@@ -26,6 +26,7 @@ PLATFORMS = {
     "vnni": replace(AVX2, target=platforms.X86_64_V4_VNNI.target),
     "neon": platforms.AARCH64,
     "sdot": platforms.AARCH64_DOTPROD,
+    "smmla": platforms.AARCH64_I8MM,
     "armv7": platforms.ARMV7,
 }
 # For each of those, the instructions of its integer products and of its look-ups.
@@ -34,9 +35,10 @@ INSTRUCTIONS = {
     "sse2": {"pmaddwd", "scalar"},
     "avx512": {"pmaddubsw_x2", "pmaddubsw", "pmaddwd", "pshufb"},
     "vnni": {"vpdpbusd", "vpdpwssd", "pshufb"},
-    "neon": {"widening", "tbx"},
+    "neon": {"smull", "widening", "tbx"},
     "sdot": {"sdot", "tbx"},
-    "armv7": {"widening", "scalar"},
+    "smmla": {"smmla", "tbx"},
+    "armv7": {"smull", "widening", "scalar"},
 }
 RANDOM = np.random.default_rng(0)
 
@@ -160,7 +162,7 @@ def test_every_kernel(name, tmp_path):
     sets.append({"a": np.full((7, 150), 255, "uint8"), "az": np.uint8(0), "x": sets[1]["x"] | 127})
     model = make_model(nodes, sets[0], weights, {"a": ["rows", 150], "x": [2, wide, "h", 7]})
     with running(model, platform, tmp_path) as run:
-        assert ("winograd" in run.kernels) == (platform is not platforms.AARCH64_DOTPROD)
+        assert ("winograd" in run.kernels) == (not platform.target.has(Feature.DOTPROD))
         assert all(it in run.kernels for it in ("depthwise", "integer_max_pool", "look_up"))
         assert set(re.findall(r"_[\dx]+_([a-z]\w*)_\d+", run.kernels)) == INSTRUCTIONS[name]
         for inputs in sets:

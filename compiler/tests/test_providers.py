@@ -23,7 +23,8 @@ _PRECISIONS = {
     "x86-64-v4": ["fp32", "int8", "int4"],
     "x86-64-v4-vnni": ["fp32", "int8", "int4"],
     "aarch64": ["fp32", "int8", "fp16", "int4"],
-    "aarch64-dotprod": ["fp32", "int8", "int4"],
+    "aarch64-dotprod": ["fp32", "half", "int8", "int4"],
+    "aarch64-i8mm": ["fp32", "int8", "int4"],
     "armv7": ["fp32"],
 }
 # ELF's `e_machine`, and the widest registers that a product of floats uses.
@@ -43,8 +44,12 @@ _PROCESSORS = {
     "aarch64_fp16": (183, ".4s"),
     "aarch64_int4": (183, ".4s"),
     "aarch64_dotprod_fp32": (183, ".4s"),
+    "aarch64_dotprod_half": (183, ".4s"),
     "aarch64_dotprod_int8": (183, ".4s"),
     "aarch64_dotprod_int4": (183, ".4s"),
+    "aarch64_i8mm_fp32": (183, ".4s"),
+    "aarch64_i8mm_int8": (183, ".4s"),
+    "aarch64_i8mm_int4": (183, ".4s"),
     "armv7_fp32": (40, "q"),
 }
 _REGISTERS = {62: r"%[xyz]mm", 183: r"\.4s", 40: r"\bq(?=\d)"}

@@ -21,8 +21,9 @@ from dlr_compile._recipes.this_machine import missing_features
 
 # DLPack's type code and bit count.
 _WEIGHT_DTYPES = {Precision.FP32: (2, 32), Precision.FP16: (2, 16), Precision.INT8: (0, 8)}
+_WEIGHT_DTYPES[Precision.HALF] = _WEIGHT_DTYPES[Precision.FP16]
 # The error that the manual allows, as a share of the largest output.
-_SHARES = {Precision.FP32: 1e-4, Precision.FP16: 0.02, Precision.INT8: 0.1}
+_SHARES = {Precision.FP32: 1e-4, Precision.FP16: 0.02, Precision.HALF: 0.05, Precision.INT8: 0.1}
 # The layers of the small network are too narrow for blocks of 4-bit weights.
 _INT4_RECIPES = [it for it in all_recipes() if it.precision == Precision.INT4]
 _OTHER_RECIPES = [it for it in all_recipes() if it.precision != Precision.INT4]

@@ -137,4 +137,14 @@ def packed_weights():
     return model
 
 
-NETWORKS = (convolutions, sequences, quantised, detections, packed_weights)
+def halves():
+    """It is planned in the precision `half`."""
+    nodes = """
+    features = Conv (image, pointwise_w)
+    y = MatMul (features, dense_w)
+    """
+    weights = {"pointwise_w": floats(48, 32, 1, 1), "dense_w": floats(24, 64)}
+    return parsed_model("float[1, 32, 7, 24] image", nodes, weights=weights)
+
+
+NETWORKS = (convolutions, sequences, quantised, detections, packed_weights, halves)

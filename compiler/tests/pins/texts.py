@@ -4,13 +4,14 @@ from functools import cache, partial
 from pathlib import Path
 
 from compiler.tests.conformance.suite import cases, refused_operators
+from compiler.tests.digests import stages_in
 from compiler.tests.harness import converted
-from compiler.tests.pins.networks import NETWORKS
+from compiler.tests.pins.networks import NETWORKS, halves
 from dlr_compile._dump.choices import choice_lines
 from dlr_compile._errors import CompileError
 from dlr_compile._export.model import generate
-from dlr_compile._passes.table import run_passes
 from dlr_compile._recipes.platforms import AARCH64_DOTPROD, X86_64_V3, X86_64_V4_VNNI
+from dlr_compile._recipes.recipe import Precision
 
 COMMAND = "python3 -m models pins"
 FOLDER = Path(__file__).parent
@@ -45,7 +46,8 @@ def _is_refused(model):
 
 @cache
 def _last_graph(network):
-    return run_passes(converted(network()).main).last
+    precision = Precision.HALF if network is halves else Precision.FP32
+    return stages_in(converted(network()).main, precision).last
 
 
 def _choices(network, platform):

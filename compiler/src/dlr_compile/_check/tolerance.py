@@ -16,7 +16,7 @@ FULL_PRECISION = 1e-4
 # The relative tolerance for each 16-bit float type: about five units in its last place.
 _SHARES_OF_TYPES = {"float16": 5e-3, "bfloat16": 4e-2}
 # The error that the manual allows each precision, as `accuracy.Deviation` measures it.
-BOUNDS = {Precision.FP16: 0.02, Precision.INT8: 0.1, Precision.INT4: 0.25}
+BOUNDS = {Precision.FP16: 0.02, Precision.HALF: 0.05, Precision.INT8: 0.1, Precision.INT4: 0.25}
 # What a stored case of a quantised model allows at least: two or three steps of an int8 output.
 QUANTISED = 0.02
 # The absolute error that is always allowed. onnxruntime's Sigmoid, Tanh and Erf are off by some

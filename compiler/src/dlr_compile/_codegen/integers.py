@@ -125,6 +125,17 @@ class Integers:
         name = shuffle(self.code, self.name, self.count, picks, register_type(self.dtype))
         return replace(self, name=name, count=len(picks))
 
+    def part(self, start: int, count: int) -> Integers:
+        """So many lanes from `start` on. If they fill a word, LLVM is shown that it is one."""
+        bits = 8 * count * item_bytes(self.dtype)
+        if bits in (32, 64) and start % count == self.count % count == 0:
+            words = self.reinterpret(f"int{bits}")
+            line = f"extractelement {words.kind} {words}, i32 {start // count}"
+            result = replace(self, count=count)
+            name = self.code.let(f"bitcast i{bits} {self.code.let(line)} to {result.kind}")
+            return replace(result, name=name)
+        return self.picked(range(start, start + count))
+
     def widened(self, count: int) -> Integers:
         """This vector, with zeros appended up to `count` lanes."""
         return self.picked([min(lane, self.count) for lane in range(count)])

@@ -24,10 +24,16 @@ class Feature(Flag):
     FLOAT16_CONVERSION = auto()
     # AArch64's `tbx`, which looks bytes up in a table of four registers.
     NEON_TABLES = auto()
-    # AArch64's `fmax`, `fcvtns` and `sqxtn`, which clamp and narrow, and its `smull` and `sadalp`.
+    # AArch64's `fmax` and `sqxtn`, which clamp and narrow, and its `smull` and `sadalp`.
     NEON_ARITHMETIC = auto()
     # AArch64's `sdot`, which adds products of bytes to int32 sums.
     DOTPROD = auto()
+    # AArch64's `smmla`, which multiplies small matrices of bytes.
+    I8MM = auto()
+    # AArch64's `fmla` by one lane of a register, so that one load can serve several terms.
+    FMA_BY_LANE = auto()
+    # 32-bit ARM's `vmull` and `vpadal`, which multiply bytes and add the products in pairs.
+    NEON_32 = auto()
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,9 +20,26 @@ from dlr_compile._kernels.positions import Positions
 from dlr_compile._kernels.quantisation import Requantisation
 from dlr_compile._plan.kernel import Kernel
 from dlr_compile._plan.view import View
-from dlr_compile._sizes.polynomial import Size
 
 Floats = NDArray[np.floating]
+
+
+@dataclass(frozen=True)
+class RowPart:
+    """The sums of `count` columns of one row, from `column` on. Its results start at `line`."""
+
+    sums: Sequence[Vector | Integers]
+    line: Pointer
+    row: Index
+    column: Index
+    # If only a run knows it, there is one vector.
+    count: Lanes
+
+    def vectors(self, lanes: int) -> Iterator[tuple[Vector | Integers, Index, Lanes]]:
+        """Each vector of sums, with its first column and the number of its lanes that count."""
+        for offset, sums in zip(itertools.count(0, lanes), self.sums, strict=False):
+            used = min(lanes, self.count - offset) if isinstance(self.count, int) else self.count
+            yield sums, self.column + offset, used
 
 
 @dataclass(frozen=True)
@@ -44,6 +62,11 @@ class Epilogue:
         if self.requantisation:
             return self.requantisation.dtype
         return "float32" if self.formula else "int32"
+
+    @property
+    def most_vectors(self) -> int:
+        """The number of vectors that are stored at once. Four of floats make one of bytes."""
+        return 4 if self.requantisation else 1
 
     def views(self) -> list[View]:
         views = self.formula.views() if self.formula else []
@@ -68,49 +91,25 @@ class Epilogue:
         lanes: Lanes,
     ) -> None:
         """Finishes one vector of a row's sums, and stores it. The row's results start at `line`."""
-        self._write(kernel, [self._result(kernel, sums, row, column, lanes)], line + column, lanes)
+        self.store_parts(kernel, [RowPart([sums], line, row, column, lanes)])
 
-    def store_column(
-        self,
-        kernel: Kernel,
-        sums: Sequence[Vector],
-        line: Pointer,
-        pitch: Size,
-        row: Index,
-        column: Index,
-        lanes: Lanes,
-    ) -> None:
-        """As `store`, for the same columns of consecutive rows, which lie `pitch` apart."""
-        if not self.requantisation:
-            for i, vector in enumerate(sums):
-                self.store(kernel, vector, line + i * pitch, row + i, column, lanes)
-            return
-        assert isinstance(lanes, int)
-        for first in range(0, len(sums), 4):
-            rows = range(first, min(first + 4, len(sums)))
-            results: list[Any] = [
-                self._result(kernel, sums[i], row + i, column, lanes) for i in rows
-            ]
-            packed = self.requantisation.apply(kernel, results)
-            for place, i in enumerate(rows):
-                start = place * kernel.lanes
-                packed.picked(range(start, start + lanes)).store(line + i * pitch + column)
+    def store_parts(self, kernel: Kernel, parts: Iterable[RowPart]) -> None:
+        """Finishes and stores several parts. Up to four vectors are requantised together."""
+        waiting: list[RowPart] = []
+        for part in parts:
+            if sum(len(it.sums) for it in (*waiting, part)) > self.most_vectors:
+                self._write(kernel, waiting)
+                waiting = []
+            waiting.append(part)
+        self._write(kernel, waiting)
 
     def store_from(
         self, kernel: Kernel, sums: Pointer, line: Pointer, row: Index, first: Index, count: Index
     ) -> None:
         """As `store`, for `count` columns whose sums are in memory that is padded to a vector."""
-        lanes = kernel.lanes
-        # Four vectors of floats make one of bytes.
-        width = 4 * lanes if self.requantisation else lanes
-        for start, length in kernel.fixed_chunks(count, width):
-            results = []
-            for offset in range(0, length, lanes):
-                column = start + offset
-                vector = _load(kernel, sums + column)
-                used = min(lanes, length - offset)
-                results.append(self._result(kernel, vector, row, first + column, used))
-            self._write(kernel, results, line + (first + start), length)
+        for start, length in kernel.fixed_chunks(count, self.most_vectors * kernel.lanes):
+            vectors = [_load(kernel, sums + start + it) for it in range(0, length, kernel.lanes)]
+            self.store_parts(kernel, [RowPart(vectors, line, row, first + start, length)])
 
     def _result(
         self, kernel: Kernel, sums: Vector | Integers, row: Index, column: Index, lanes: Lanes
@@ -136,15 +135,27 @@ class Epilogue:
         floats = sums if isinstance(sums, Vector) else sums.as_floats()
         return self.formula.evaluate(kernel, load, {RESULT: floats})
 
-    def _write(
-        self, kernel: Kernel, results: list[Any], destination: Pointer, lanes: Lanes
-    ) -> None:
-        result = self.requantisation.apply(kernel, results) if self.requantisation else results[0]
-        if isinstance(result, Vector):
-            destination.store(result, lanes)
-        else:
-            assert isinstance(lanes, int)
-            result.picked(range(lanes)).store(destination)
+    def _write(self, kernel: Kernel, parts: list[RowPart]) -> None:
+        results: list[Any] = [
+            self._result(kernel, sums, part.row, column, lanes)
+            for part in parts
+            for sums, column, lanes in part.vectors(kernel.lanes)
+        ]
+        joined = results[0]
+        if self.requantisation:
+            is_bounded = (
+                self.formula is not None and self.formula.largest({RESULT: 2.0**31}) < 2**31
+            )
+            joined = self.requantisation.apply(kernel, results, is_bounded)
+        start = 0
+        for part in parts:
+            destination = part.line + part.column
+            if isinstance(joined, Vector):
+                destination.store(joined, part.count)
+            else:
+                assert isinstance(part.count, int)
+                joined.part(start, part.count).store(destination)
+            start += len(part.sums) * kernel.lanes
 
     def folded_into(self, weights: Floats) -> tuple[Floats, Floats, Epilogue]:
         """Folds constant scales and addends into weights and a bias, and gives the rest too.

@@ -6,8 +6,11 @@ that is 0 or 1, which LLVM turns back into a mask.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, replace
+
+import numpy as np
 
 from dlr_compile._codegen import vector_math
 from dlr_compile._codegen.function import Function
@@ -118,6 +121,22 @@ class Term:
     def cost(self, known: Container[Term] = ()) -> int:
         """The number of vector operations, apart from those of the terms that are `known`."""
         return sum(_COSTS.get(it.operation, 1) for it in self.walk(known) if it not in known)
+
+    def largest(self, known: Mapping[Term, float]) -> float:
+        """A bound on the term's magnitude, given some others'. It is infinite if none is seen."""
+        bounds = dict(known)
+        for term in self.walk(known):
+            arguments = [bounds.get(it, math.inf) for it in term.arguments]
+            if term.operation == "number":
+                bounds[term] = abs(term.number)
+            elif term.view and term.view.is_constant:
+                stored = View.whole(term.view.base).array()
+                bounds[term] = float(np.abs(stored.astype("float64")).max())
+            elif term.operation == "multiply":
+                bounds[term] = math.prod(arguments)
+            elif term.operation in ("add", "subtract", "maximum", "minimum"):
+                bounds[term] = sum(arguments)
+        return bounds.get(self, math.inf)
 
     def with_views(self, change: Callable[[View], View]) -> Term:
         return self.replaced({it: element_of(change(it.view)) for it in self.walk() if it.view})

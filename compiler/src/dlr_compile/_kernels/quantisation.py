@@ -1,14 +1,14 @@
 """Quantises vectors of floats, with the rounding and the saturation of the node `Quantise`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dlr_compile._codegen.integers import Integers
 from dlr_compile._codegen.scalar import Scalar
 from dlr_compile._codegen.target import Feature
 from dlr_compile._codegen.vector import Vector
-from dlr_compile._codegen.vector_math import ROUNDER
-from dlr_compile._dtypes import limits
+from dlr_compile._codegen.vector_math import ROUNDER, ROUNDER_BITS
+from dlr_compile._dtypes import item_bytes, limits
 from dlr_compile._kernels.formula import Term, apply
 from dlr_compile._plan.kernel import Kernel
 from dlr_compile._plan.view import View
@@ -44,8 +44,11 @@ class Requantisation:
     def dtype(self) -> str:
         return self.zero_point.dtype
 
-    def apply(self, code: Kernel, values: Sequence[Vector]) -> Integers:
-        """Quantises up to four vectors into one of bytes, which may have spare lanes at its end."""
+    def apply(self, code: Kernel, values: Sequence[Vector], is_bounded: bool) -> Integers:
+        """Quantises up to four vectors into one of bytes, which may have spare lanes at its end.
+
+        `is_bounded` says that the values are numbers within the range of int32.
+        """
         with code.in_prologue():
             zero_point = code.read(self.zero_point).get().cast("int16")
         steps = values
@@ -53,9 +56,14 @@ class Requantisation:
             with code.in_prologue():
                 scale = code.read(self.scale).broadcast()
             steps = [it / scale for it in values]
+            is_bounded = False
         if code.target.has(Feature.AVX2):
+            # The conversion rounds NaN, and all that is out of range, to the lowest int32.
+            steps = [it if is_bounded else it.lowered_to(2.0**15) for it in steps]
             return self._packed(steps, zero_point)
         if code.target.has(Feature.NEON_ARITHMETIC):
+            # This maximum turns NaN into a number that saturates to the lowest byte.
+            steps = [it if is_bounded else it.intrinsic("maxnum", -(2.0**15)) for it in steps]
             return self._narrowed(steps, zero_point)
         low, high = (code.splat(it - zero_point.cast("float32")) for it in limits(self.dtype))
         inside = [it.compare("ogt", low).choose(it, low).lowered_to(high) for it in steps]
@@ -65,8 +73,7 @@ class Requantisation:
     def _packed(self, steps: Sequence[Vector], zero_point: Scalar) -> Integers:
         """Narrows with x86's packs, which saturate, and work within each 128 bits of a register."""
         lanes = steps[0].code.lanes
-        # The conversion rounds NaN, and all that is out of range, to the lowest int32.
-        whole = [_rounded_on_x86(it.lowered_to(2.0**15)) for it in steps]
+        whole = [*map(_rounded_on_x86, steps)]
         a, b, c, d = (whole * 4)[:4]
 
         def pack(name: str, x: Integers, y: Integers, dtype: str) -> Integers:
@@ -75,30 +82,30 @@ class Requantisation:
             )
 
         words = (pack("packssdw", x, y, "int16") for x, y in ((a, b), (c, d)))
-        low, high = (_saturating_sum(it, zero_point) for it in words)
+        low, high = (it.call(f"sadd.sat.v{it.count}i16", it.like(zero_point)) for it in words)
         mixed = pack("packuswb" if self.dtype == "uint8" else "packsswb", low, high, self.dtype)
         order = [part + vector for vector in range(4) for part in range(0, lanes, 4)]
         return mixed.reinterpret("int32").picked(order).reinterpret(self.dtype)
 
     def _narrowed(self, steps: Sequence[Vector], zero_point: Scalar) -> Integers:
-        """Narrows with NEON's conversions, which saturate."""
+        """Narrows with NEON's saturating moves. Adding rounds faster than converting would."""
         code = steps[0].code
-        words = []
-        # This maximum turns NaN into a number that saturates to the lowest byte.
-        for vector in (it.intrinsic("maxnum", -(2.0**15)) for it in steps):
-            name = "aarch64.neon.fcvtns.v4i32.v4f32"
-            whole = code.intrinsic("<4 x i32>", name, (vector.kind, vector))
-            short = code.intrinsic("<4 x i16>", "aarch64.neon.sqxtn.v4i16", ("<4 x i32>", whole))
-            words.append(Integers(code, short, "int16", 4))
+        offset = ROUNDER_BITS - zero_point.cast("int32")
+
+        def narrow(name: str, wide: Integers, dtype: str) -> Integers:
+            result = replace(wide, dtype=dtype)
+            name = f"aarch64.neon.{name}.v{wide.count}i{8 * item_bytes(dtype)}"
+            return replace(result, name=code.intrinsic(result.kind, name, (wide.kind, wide)))
+
+        # The bits rise with the float, so a sum that is too large to be exact still saturates.
+        bits = (Integers.bits_of(it + ROUNDER) for it in steps)
+        words = [
+            narrow("sqxtn", it.call("ssub.sat.v4i32", it.like(offset)), "int16") for it in bits
+        ]
         a, b, c, d = (words * 4)[:4]
-        name = f"aarch64.neon.{'sqxtun' if self.dtype == 'uint8' else 'sqxtn'}.v8i8"
-        sums = (_saturating_sum(Integers.joined(pair), zero_point) for pair in ((a, b), (c, d)))
-        halves = (code.intrinsic("<8 x i8>", name, (it.kind, it)) for it in sums)
-        return Integers.joined([Integers(code, it, self.dtype, 8) for it in halves])
-
-
-def _saturating_sum(words: Integers, addend: Scalar) -> Integers:
-    return words.call(f"sadd.sat.v{words.count}i16", words.like(addend))
+        name = "sqxtun" if self.dtype == "uint8" else "sqxtn"
+        pairs = (Integers.joined(pair) for pair in ((a, b), (c, d)))
+        return Integers.joined([narrow(name, it, self.dtype) for it in pairs])
 
 
 def _rounded_on_x86(vector: Vector) -> Integers:

@@ -1,13 +1,13 @@
-"""Stores weights in half precision. Arithmetic and the tensors between layers stay float32."""
+"""Stores weights in half precision. The tensors between layers stay float32."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
 from dlr_compile._ir.dataflow import Dataflow
 from dlr_compile._ir.graph import Block, Node, is_a
-from dlr_compile._ir.operations.arithmetic import Cast, Matmul
+from dlr_compile._ir.operations.arithmetic import Cast, HalfFactors, Matmul
 from dlr_compile._ir.operations.images import Conv, ConvTranspose
 from dlr_compile._ir.tensor import Tensor, result_of
 from dlr_compile._passes.layers import Narrow, Narrowing
@@ -17,8 +17,9 @@ _LAYERS = (Matmul, Conv, ConvTranspose)
 _HALF = np.finfo("float16")
 
 
-def halving(main: Block) -> Narrowing:
-    return Narrowing(main, list(_layers_in(main)), _halver)
+def halving(main: Block, multiplies_halves: bool = False) -> Narrowing:
+    widening = HalfFactors() if multiplies_halves else Cast()
+    return Narrowing(main, list(_layers_in(main)), partial(_halver, widening))
 
 
 def overflows(layer: Node) -> bool:
@@ -54,12 +55,12 @@ def _weights_of(layer: Node) -> list[Tensor]:
     return [it for it in operands(layer) if it.is_constant and it.dtype == "float32" and it.size]
 
 
-def _halver() -> Narrow:
+def _halver(widening: Cast) -> Narrow:
     @cache
     def stored(weights: Tensor) -> Tensor:
         # The cast back is built by hand, since `Tensor.cast` would fold it into a float32 constant.
         halves = weights.cast("float16")
-        return result_of(Cast(), [halves], "float32", weights.shape)
+        return result_of(widening, [halves], "float32", weights.shape)
 
     def narrow(layer: Node) -> Tensor:
         weights = _weights_of(layer)

@@ -112,7 +112,7 @@ class _Layout(Rewriter):
             order = node.operation.order
             found = self._unpadded(operands(node)[0], zero)
             return found and (self._transposed(found[0], order), tuple(found[1][n] for n in order))
-        before = node and _zero_before(node, zero)
+        before = _zero_before(node, zero) if node else None
         if node is None or before is None:
             return None
         inner, *parameters = operands(node)

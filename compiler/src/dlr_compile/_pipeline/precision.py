@@ -142,7 +142,7 @@ class ModelWriter:
         if precision == Precision.INT4:
             narrowing = int4.quantisation(network.main)
             return _Preparation(narrowing, narrowing.layers, {}, *measured)
-        narrowing = fp16.halving(network.main)
+        narrowing = fp16.halving(network.main, precision == Precision.HALF)
         safe = [it for it in narrowing.layers if not fp16.overflows(it)]
         if not given:
             safe = [it for it in safe if not fp16.underflows(it)]

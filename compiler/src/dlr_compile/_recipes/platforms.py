@@ -38,6 +38,12 @@ class Platform:
     def tvm_target(self) -> str:
         return f"llvm -mtriple={self.triple} {self.options}"
 
+    def with_half_arithmetic(self) -> "Platform":
+        """An AArch64 back end with the extension that computes in float16."""
+        target = replace(self.target, attributes=f"{self.target.attributes},+fullfp16")
+        options = f"{self.options},+fullfp16"
+        return replace(self, options=options, target=target, needs=(*self.needs, "fp16"))
+
     def require_tools(self) -> None:
         """Fails without the programs that compiling needs. An ARM check that lacks one warns."""
         if self.architecture == "x86_64":
@@ -135,7 +141,10 @@ AARCH64 = Platform(
         "aarch64-unknown-linux-gnu",
         "generic",
         "+neon",
-        Feature.NEON_TABLES | Feature.NEON_ARITHMETIC | Feature.FLOAT16_CONVERSION,
+        Feature.NEON_TABLES
+        | Feature.FMA_BY_LANE
+        | Feature.NEON_ARITHMETIC
+        | Feature.FLOAT16_CONVERSION,
         lanes=4,
         registers=32,
     ),
@@ -151,8 +160,20 @@ AARCH64_DOTPROD = replace(
         attributes="+neon,+dotprod",
         features=AARCH64.target.features | Feature.DOTPROD,
     ),
-    precisions=("fp32", "int8", "int4"),
+    precisions=("fp32", "half", "int8", "int4"),
     needs=("neon", "dotprod"),
+)
+AARCH64_I8MM = replace(
+    AARCH64_DOTPROD,
+    name="aarch64-i8mm",
+    options=f"{AARCH64_DOTPROD.options},+i8mm",
+    target=replace(
+        AARCH64_DOTPROD.target,
+        attributes=f"{AARCH64_DOTPROD.target.attributes},+i8mm",
+        features=AARCH64_DOTPROD.target.features | Feature.I8MM,
+    ),
+    precisions=("fp32", "int8", "int4"),
+    needs=(*AARCH64_DOTPROD.needs, "i8mm"),
 )
 ARMV7 = Platform(
     name="armv7",
@@ -163,12 +184,21 @@ ARMV7 = Platform(
     linker="arm-linux-gnueabihf-ld",
     c_compiler="arm-linux-gnueabihf-gcc",
     target=Target(
-        "armv7-unknown-linux-gnueabihf", "generic", "+neon", Feature.NONE, lanes=4, registers=16
+        "armv7-unknown-linux-gnueabihf", "generic", "+neon", Feature.NEON_32, lanes=4, registers=16
     ),
     needs=("neon",),
 )
 
 # Within an architecture, a faster back end comes after a slower one.
-BACK_ENDS = (X86_64, X86_64_V3, X86_64_V4, X86_64_V4_VNNI, AARCH64, AARCH64_DOTPROD, ARMV7)
+BACK_ENDS = (
+    X86_64,
+    X86_64_V3,
+    X86_64_V4,
+    X86_64_V4_VNNI,
+    AARCH64,
+    AARCH64_DOTPROD,
+    AARCH64_I8MM,
+    ARMV7,
+)
 # The back ends that TVM's own compiler builds models for, by name.
 PLATFORMS = {platform.name: platform for platform in (X86_64, X86_64_V3, AARCH64, ARMV7)}

@@ -28,9 +28,14 @@ class Provider:
         return Recipe(name, self.platforms[precision], precision)
 
 
-PROVIDERS = tuple(
-    Provider(it.name, dict.fromkeys(map(Precision, it.precisions), it)) for it in BACK_ENDS
-)
+def _provider(back_end: Platform) -> Provider:
+    platforms = dict.fromkeys(map(Precision, back_end.precisions), back_end)
+    if Precision.HALF in platforms:
+        platforms[Precision.HALF] = back_end.with_half_arithmetic()
+    return Provider(back_end.name, platforms)
+
+
+PROVIDERS = tuple(map(_provider, BACK_ENDS))
 
 
 def all_recipes(providers: Sequence[Provider] = PROVIDERS) -> list[Recipe]:
@@ -55,7 +60,7 @@ def best_first(recipes: Iterable[Recipe]) -> list[Recipe]:
     """
 
     def rank(recipe: Recipe) -> tuple[str, int, int]:
-        back_end = BACK_ENDS.index(recipe.platform)
+        back_end = [it.name for it in BACK_ENDS].index(recipe.platform.name)
         return recipe.platform.architecture, -back_end, list(Precision).index(recipe.precision)
 
     return sorted(set(recipes), key=rank)

@@ -9,6 +9,7 @@ from dlr_compile._recipes.platforms import Platform
 class Precision(Enum):
     FP32 = "fp32"
     FP16 = "fp16"
+    HALF = "half"
     INT8 = "int8"
     INT4 = "int4"
 

@@ -16,9 +16,8 @@ Stage = ConvolutionStage | PoolStage
 SMALLEST_CHAINED = 32768
 # The most weights of a dense layer in a chain, which reads them again for each row.
 MOST_CHAINED_WEIGHTS = 16384
-# The most layers in a chain, and the most rows in a window. They bound a kernel's code and rings.
+# The most layers in a chain. It bounds a kernel's code.
 MOST_LAYERS = 8
-MOST_ROWS = 32
 # Writing a float and reading it again takes as long as so many vector instructions, if the image
 # stays in the L2 cache and if it does not.
 CACHED_COST = 0.5
@@ -37,7 +36,9 @@ def layers_by_rows(context: Context, node: Node) -> Choice | Declined:
 
     def build() -> list[View]:
         layers = [stage.layer(context.plan.target.lanes) for stage in stages]
-        return stages[-1].fused.result(chain(context.plan, first.windows.parts(context), layers))
+        return stages[-1].fused.result(
+            chain(context.plan, "conv_chain", first.windows.parts(context), layers)
+        )
 
     return Choice([node for stage in stages for node in stage.fused.nodes], build)
 
@@ -52,10 +53,8 @@ def _stage_of(context: Context, node: Node | None) -> Stage | Declined:
     if isinstance(stage, Declined):
         return stage
     windows = stage.windows
-    if not windows.has_rows or likely(windows.axes[0].span) > MOST_ROWS:
+    if not windows.can_run_by_rows:
         return Declined("its windows do not move along two axes, or span too many rows")
-    if not all(isinstance(axis.taps, int) for axis in windows.axes):
-        return Declined("the size of its windows is open")
     if max(map(likely_elements, (windows.image, stage.fused.output))) < SMALLEST_CHAINED:
         return Declined("its images are small")
     if isinstance(stage, PoolStage) or stage.is_depthwise:

@@ -7,7 +7,10 @@ from dataclasses import dataclass
 from functools import wraps
 from math import prod
 
-from dlr_compile._ir.graph import Node, Value
+import numpy as np
+
+from dlr_compile._ir.graph import Node, Value, is_a
+from dlr_compile._ir.operations.arithmetic import HalfFactors
 from dlr_compile._ir.operations.images import Conv, ConvTranspose
 from dlr_compile._kernels.epilogue import Epilogue, Floats
 from dlr_compile._kernels.images.clipped import clipped_convolution
@@ -37,6 +40,9 @@ _COMPUTED_WEIGHTS = Declined("its weights are no constant")
 def _stored_constant(context: Context, weights: Value) -> Floats | None:
     """The elements of constant weights, which may be stored as 16-bit floats."""
     producer = context.flow.producer.get(weights)
+    if is_a(producer, HalfFactors):
+        # That precision is for speed, which widening the weights in each run would cost.
+        return np.asarray(producer.inputs[0].known, "float32")
     if producer and is_widening(producer) and producer.inputs[0].dtype.endswith("float16"):
         weights = producer.inputs[0]
     return weights.known if weights.is_constant else None

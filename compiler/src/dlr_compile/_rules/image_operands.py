@@ -19,6 +19,8 @@ from dlr_compile._sizes.polynomial import Size, product
 LIKELY_SIDE = 320
 # The most operands of a concatenation that are read in place. Each has code of its own.
 MOST_PARTS = 8
+# The most rows in a window of a layer that runs row by row, which holds them all in a ring.
+MOST_ROWS = 32
 # The fewest channels, and the largest share of taps inside, that repay testing for padding.
 FEWEST_CLIPPED = 32
 MOST_INSIDE = 0.85
@@ -80,9 +82,11 @@ class Windows:
         return Windows(image, tuple(UNIT_AXIS if n is None else axes[n] for n in origins), origins)
 
     @property
-    def has_rows(self) -> bool:
-        """Whether the windows move along exactly two of the node's axes."""
-        return len(self.origins) == 2 and None not in self.origins
+    def can_run_by_rows(self) -> bool:
+        """Whether the windows move along exactly two of the node's axes, and span a few rows."""
+        span = self.axes[0].span
+        has_rows = len(self.origins) == 2 and None not in self.origins
+        return has_rows and isinstance(span, int) and span <= MOST_ROWS
 
     def parts(self, context: Context) -> Parts:
         return [self.on_own_axes(part) for part in parts_of(context, self.image)]

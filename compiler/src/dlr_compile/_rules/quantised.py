@@ -17,11 +17,14 @@ from dlr_compile._ir.operations.layout import Concatenate
 from dlr_compile._ir.operations.quantised import LookUp, Quantise, SubtractZeroPoint
 from dlr_compile._ir.quantised import BYTES
 from dlr_compile._kernels.epilogue import Epilogue
+from dlr_compile._kernels.formula import apply, element_of
+from dlr_compile._kernels.images.chain import chain as by_rows
 from dlr_compile._kernels.images.depthwise import (
     Depthwise,
     depthwise,
     is_exact_in_floats,
 )
+from dlr_compile._kernels.images.layout import joined
 from dlr_compile._kernels.integer import winograd
 from dlr_compile._kernels.integer.computed import ComputedWeights
 from dlr_compile._kernels.integer.left import QuantisedRows
@@ -31,6 +34,7 @@ from dlr_compile._kernels.integer.min_max import lowest_and_highest
 from dlr_compile._kernels.integer.product import integer_product, product_of_computed
 from dlr_compile._kernels.integer.weights import QuantisedWeights
 from dlr_compile._kernels.quantisation import Requantisation
+from dlr_compile._kernels.rows import evaluate_rows
 from dlr_compile._lowering.context import Choice, Context, Declined
 from dlr_compile._lowering.copies import copied
 from dlr_compile._plan.builder import PlanBuilder
@@ -200,9 +204,8 @@ def integer_convolution(context: Context, node: Node[Conv]) -> Choice | Declined
             taps = rows.T.astype("int16") - zero_points
             if is_exact_in_floats(taps):
                 windows = Windows.of(data, axes)
-                sums = Depthwise.of_bytes(windows.axes, taps, zero, epilogue, plan.target.lanes)
-                image = windows.on_own_axes(image)
-                return layer.result(depthwise(plan, "integer_depthwise", image, sums))
+                sums = Depthwise.of_bytes(windows.axes, taps, epilogue, plan.target.lanes)
+                return layer.result(_depthwise_of_bytes(plan, windows, image, zero, sums))
         left = QuantisedRows(image, depth, axes, groups, zero_point=zero)
         matrices = rows.reshape(groups, filters // groups, -1).transpose(0, 2, 1)
         right = QuantisedWeights.of(matrices, zero_points.reshape(groups, -1))
@@ -211,6 +214,20 @@ def integer_convolution(context: Context, node: Node[Conv]) -> Choice | Declined
         return layer.result(integer_product(plan, "integer_conv", left, right, epilogue))
 
     return Choice(layer.nodes, build)
+
+
+def _depthwise_of_bytes(
+    plan: PlanBuilder, windows: Windows, image: View, zero_point: View, layer: Depthwise
+) -> View:
+    """Turns each byte into a float once: a few rows at a time, or else the whole image first."""
+    name = "integer_depthwise"
+    image = windows.on_own_axes(image)
+    if windows.can_run_by_rows:
+        return by_rows(plan, name, [image], [layer], zero_point)
+    zero = View(zero_point.base, (), (), zero_point.offset).broadcast(image.shape)
+    formula = apply("subtract", element_of(image), element_of(zero))
+    floats = evaluate_rows(plan, formula, image.shape, [], image.shape)
+    return depthwise(plan, name, joined(plan, [floats]), layer)
 
 
 def max_pool_of_bytes(context: Context, node: Node[MaxPool]) -> Choice | Declined:

@@ -29,6 +29,11 @@ class Cast(Elementwise, ShapePreserving):
 
 
 @dataclass(frozen=True)
+class HalfFactors(Cast):
+    """Widens float16 weights, and allows the layer that reads them to multiply in float16."""
+
+
+@dataclass(frozen=True)
 class BitCast(ShapePreserving):
     """Reads the bits of each element as another type of the same width."""
 

@@ -1,7 +1,7 @@
 """Consecutive layers of a large image, computed row by row.
 
 The images between them never exist: a thread holds only the rows under each layer's window, in a
-ring. An input that needs padding, or another layout, is copied into such a ring too.
+ring. An input that needs padding, or another layout or type, is copied into such a ring too.
 """
 
 from collections.abc import Sequence
@@ -23,6 +23,7 @@ from dlr_compile._kernels.images.layout import (
     clear,
     copy_row,
     has_adjacent_channels,
+    widen_row,
 )
 from dlr_compile._kernels.product.left import window_terms
 from dlr_compile._kernels.product.right import RightMatrices
@@ -61,8 +62,17 @@ class _Dense:
 _Layer = _Dense | Depthwise
 
 
-def chain(plan: PlanBuilder, parts: Parts, layers: Sequence[Convolution | Depthwise]) -> View:
-    """Plans layers whose windows move along two axes. The dense ones have one group."""
+def chain(
+    plan: PlanBuilder,
+    name: str,
+    parts: Parts,
+    layers: Sequence[Convolution | Depthwise],
+    zero_point: View | None = None,
+) -> View:
+    """Plans layers whose windows move along two axes. The dense ones have one group.
+
+    With a `zero_point`, the image is one part of bytes with adjacent channels.
+    """
     packed = [
         it
         if isinstance(it, Depthwise)
@@ -71,14 +81,16 @@ def chain(plan: PlanBuilder, parts: Parts, layers: Sequence[Convolution | Depthw
     ]
     last = packed[-1]
     shape = (parts[0].shape[0], *(axis.outputs for axis in last.axes), last.channels)
-    reads = [*parts, *(view for it in packed for view in it.views())]
+    reads = [*parts, zero_point, *(view for it in packed for view in it.views())]
     variants = [it.weights.variant for it in packed if isinstance(it, _Dense)]
     variant = reduce(Variant.__add__, dict.fromkeys(variants)) if variants else None
-    emit = partial(_emit_chain, parts, packed)
-    return plan.call("conv_chain", emit, reads, shape, variant=variant)
+    emit = partial(_emit_chain, parts, zero_point, packed)
+    return plan.call(name, emit, reads, shape, layers[-1].epilogue.dtype, variant=variant)
 
 
-def _emit_chain(parts: Parts, layers: Sequence[_Layer], kernel: Kernel) -> Tasks:
+def _emit_chain(
+    parts: Parts, zero_point: View | None, layers: Sequence[_Layer], kernel: Kernel
+) -> Tasks:
     """A task computes one row of the result."""
     batch = parts[0].shape[0]
     height, width = (axis.outputs for axis in layers[-1].axes)
@@ -90,7 +102,7 @@ def _emit_chain(parts: Parts, layers: Sequence[_Layer], kernel: Kernel) -> Tasks
         for position in range(len(layers)):
             (unwritten + position).set(0)
     destination = kernel.output + kernel.task * (width * layers[-1].channels)
-    _Task(kernel, parts, number, unwritten).compute_row(layers, y, destination)
+    _Task(kernel, parts, zero_point, number, unwritten).compute_row(layers, y, destination)
     return Tasks(batch * height, sum(layer.work(batch, kernel.lanes) for layer in layers))
 
 
@@ -103,6 +115,7 @@ def _margins(layer: _Layer) -> tuple[Size, Size]:
 class _Task:
     kernel: Kernel
     parts: Parts
+    zero_point: View | None
     # The image's number in the batch.
     number: Scalar
     # For each layer, the first row of its input that its ring has not held yet.
@@ -124,7 +137,8 @@ class _Task:
         *earlier, reader = layers
         before, after = _margins(reader)
         image, *others = self.parts
-        if not (earlier or others) and has_adjacent_channels(image) and (before, after) == (0, 0):
+        is_readable = not (others or self.zero_point) and has_adjacent_channels(image)
+        if not earlier and is_readable and (before, after) == (0, 0):
             return ImageRows.of_image(kernel, image, self.number)
         down, across = reader.axes
         channels = earlier[-1].channels if earlier else channels_of(self.parts)
@@ -141,6 +155,8 @@ class _Task:
             clear(kernel, first + across.size * channels, after * channels)
             if earlier:
                 self.compute_row(earlier, row, first)
+            elif self.zero_point:
+                widen_row(kernel, image, self.zero_point, [self.number, row], first)
             else:
                 copy_row(kernel, self.parts, [self.number, row, 0], across.size, first)
         done.set(stop.maximum(0))
@@ -158,7 +174,7 @@ def _convolve_row(
     layer = dense.layer
     down, across = layer.axes
     step = source.pixel_stride * across.stride
-    terms = window_terms([across], [source.pixel_stride], layer.inputs)
+    terms = window_terms([across], (source.pixel_stride,), layer.inputs)
 
     def add(tile: Tile, pixels: list[Scalar]) -> None:
         with source.under_window(kernel, [down], [y]) as (tap, start):

@@ -5,10 +5,9 @@ Quantised bytes are summed as floats too, where the sums are small enough for th
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial, reduce
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ from dlr_compile._codegen.pointer import Pointer
 from dlr_compile._codegen.scalar import Index, Scalar
 from dlr_compile._codegen.vector import Lanes, Vector
 from dlr_compile._ir.operations.images import Axis
-from dlr_compile._kernels.epilogue import Epilogue, Floats
+from dlr_compile._kernels.epilogue import Epilogue, Floats, RowPart
 from dlr_compile._kernels.images.image_rows import ImageRows
 from dlr_compile._kernels.product.floats import SUMS_IN_FLIGHT
 from dlr_compile._plan.builder import PlanBuilder
@@ -57,18 +56,15 @@ class Depthwise:
     neutral: float = 0.0
     # A function from an output's position to the number that it is divided by.
     divisor: Callable[..., Scalar] | None = None
-    # The zero point of an image of bytes, which its padding counts as.
-    zero_point: View | None = None
 
     @staticmethod
     def of_bytes(
-        axes: tuple[Axis, ...],
-        weights: NDArray[Any],
-        zero_point: View,
-        epilogue: Epilogue,
-        lanes: int,
+        axes: tuple[Axis, ...], weights: NDArray[Any], epilogue: Epilogue, lanes: int
     ) -> Depthwise:
-        """A quantised layer, whose weights of [taps, channels] pass `is_exact_in_floats`."""
+        """A quantised layer, whose weights of [taps, channels] pass `is_exact_in_floats`.
+
+        It reads its bytes as floats, less their zero point.
+        """
         channels = weights.shape[1]
         bias = np.zeros(channels, np.float32)
         # The sums start from the bias, unless it is too large for a float to hold.
@@ -76,14 +72,14 @@ class Depthwise:
             bias += epilogue.bias.array()[:channels]
             epilogue = replace(epilogue, bias=None)
         taps = pack_taps(weights, bias, lanes)
-        return Depthwise(axes, channels, epilogue, taps, zero_point=zero_point)
+        return Depthwise(axes, channels, epilogue, taps)
 
     @property
     def across(self) -> Axis:
         return self.axes[-1]
 
     def views(self) -> list[View | None]:
-        return [self.weights, self.zero_point, *self.epilogue.views()]
+        return [self.weights, *self.epilogue.views()]
 
     def work(self, batch: Size, lanes: int) -> Size:
         taps = batch * product(axis.outputs * axis.taps for axis in self.axes)
@@ -204,8 +200,6 @@ class DepthwiseRow:
                 weights = kernel.read(layer.weights) + channel * layer.weights.shape[1]
             initial = weights.load() if weights else kernel.splat(layer.neutral)
             sums = [kernel.vector_variable(initial) for _ in range(width)]
-            # The zero point's share of each sum, which saves subtracting it from each byte.
-            excess = kernel.vector_variable(kernel.splat(0.0)) if layer.zero_point else None
             with self.rows.under_window(kernel, layer.axes[:-1], self.place) as (number, start):
                 source = start + left + channel
                 taps = weights + (number * across.taps + 1) * kernel.lanes if weights else None
@@ -213,50 +207,37 @@ class DepthwiseRow:
                 if self._is_wide:
                     steps = kernel.fixed_chunks(across.taps, TAPS_IN_STEP)
                 for step in steps:
-                    self._accumulate(sums, excess, source, taps, step, is_inside, lanes)
+                    self._accumulate(sums, source, taps, step, is_inside, lanes)
             if not may_overhang:
-                self._store(sums, excess, x, channel, lanes)
+                self._store(sums, x, channel, lanes)
                 continue
             for i, slot in enumerate(sums):
                 with kernel.when(x + i < across.outputs):
-                    self._store([slot], excess, x + i, channel, lanes)
+                    self._store([slot], x + i, channel, lanes)
 
-    def _store(
-        self, sums: list[Pointer], excess: Pointer | None, x: Scalar, channel: Scalar, lanes: Lanes
-    ) -> None:
+    def _store(self, sums: list[Pointer], x: Scalar, channel: Scalar, lanes: Lanes) -> None:
         """Finishes one vector of channels, for the pixels from `x` on."""
         layer = self.layer
-        totals = [slot.load() - excess.load() if excess else slot.load() for slot in sums]
+        totals = [slot.load() for slot in sums]
         if divisor := layer.divisor:
             counts = (self.kernel.splat(divisor(*self.place, x + i)) for i in range(len(sums)))
             totals = [total / count for total, count in zip(totals, counts, strict=True)]
         pixel = self.row * layer.across.outputs + x
         line = self.destination + x * layer.channels
-        layer.epilogue.store_column(
-            self.kernel, totals, line, layer.channels, pixel, channel, lanes
+        parts = (
+            RowPart([total], line + i * layer.channels, pixel + i, channel, lanes)
+            for i, total in enumerate(totals)
         )
-
-    @cached_property
-    def _zero_point(self) -> Vector | None:
-        with self.kernel.in_prologue():
-            view = self.layer.zero_point
-            return self.kernel.read(view).broadcast() if view else None
+        layer.epilogue.store_parts(self.kernel, parts)
 
     @cached_property
     def _padding(self) -> Pointer:
-        """One vector of the image's type, to read in place of a pixel that does not exist."""
-        kernel = self.kernel
-        if not (self.layer.zero_point and self._zero_point):
-            return kernel.table(np.full(kernel.lanes, self.layer.neutral, np.float32))
-        with kernel.in_prologue():
-            padding = kernel.stack(self.layer.zero_point.dtype, kernel.lanes)
-            padding.store(self._zero_point)
-        return padding
+        """One vector to read in place of a pixel that does not exist."""
+        return self.kernel.table(np.full(self.kernel.lanes, self.layer.neutral, np.float32))
 
     def _accumulate(
         self,
         sums: list[Pointer],
-        excess: Pointer | None,
         source: Pointer,
         taps: Pointer | None,
         step: tuple[Index, int],
@@ -269,9 +250,6 @@ class DepthwiseRow:
         skipped = first * across.dilation
         width = self.kernel.lanes
         factors = [(taps + (first + tap) * width).load() for tap in range(count) if taps]
-        zero_point = self._zero_point
-        if excess and zero_point:
-            excess.store(zero_point.times_plus(reduce(operator.add, factors), excess.load()))
         totals = [total.load() for total in sums]
         uses: dict[int, list[tuple[int, int]]] = {}
         for pixel in range(len(sums)):
@@ -285,8 +263,6 @@ class DepthwiseRow:
                 value = address.if_set_else(exists, self._padding).load(lanes)
             elif exists:
                 value = address.load(lanes)
-            elif zero_point:
-                value = zero_point
             else:
                 continue
             for pixel, tap in uses[position]:

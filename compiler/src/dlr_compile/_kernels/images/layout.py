@@ -9,8 +9,9 @@ from dlr_compile._codegen.integers import Integers
 from dlr_compile._codegen.pointer import Pointer
 from dlr_compile._codegen.scalar import Index, Scalar
 from dlr_compile._codegen.vector import Vector, transposed
+from dlr_compile._codegen.vector_math import ROUNDER, ROUNDER_BITS
 from dlr_compile._ir.operations.images import Axis
-from dlr_compile._kernels.positions import offset_at
+from dlr_compile._kernels.positions import Positions, offset_at
 from dlr_compile._plan.builder import PlanBuilder
 from dlr_compile._plan.kernel import Kernel
 from dlr_compile._plan.view import View
@@ -87,6 +88,27 @@ def copy_row(
         source = kernel.read(part) + offset_at(first, part.strides[:-1])
         _copy_pixels(kernel, part, source, kernel.scalar(pixels), destination, channels_of(parts))
         destination = destination + part.shape[-1]
+
+
+def widen_row(
+    kernel: Kernel, image: View, zero_point: View, row: Sequence[Index], destination: Pointer
+) -> None:
+    """Copies a row of bytes with adjacent channels, as floats less the zero point."""
+    pixels, channels = image.shape[-2:]
+    source = kernel.read(image) + offset_at(row, image.strides[:-2])
+    shift = 128 if image.dtype == "int8" else 0
+    with kernel.in_prologue():
+        origin = kernel.read(zero_point).broadcast() + (ROUNDER + shift)
+    runs = Positions.of((pixels, channels), (image.strides[-2], 1))
+    with runs.runs(kernel) as (offset, position):
+        for start, count in kernel.fixed_chunks(runs.extents[-1], 4 * kernel.lanes):
+            unsigned = Integers.load(kernel, source + (offset + start), count).cast("uint8") ^ shift
+            # A byte in the low bits of this float is added to it, faster than by a conversion.
+            words = unsigned.widened(4 * kernel.lanes).cast("int32") ^ ROUNDER_BITS
+            for at in range(0, count, kernel.lanes):
+                floats = Vector.of_bits(kernel, words.picked(range(at, at + kernel.lanes)).name)
+                target = destination + (position + start + at)
+                target.store(floats - origin, min(kernel.lanes, count - at))
 
 
 def clear(kernel: Kernel, destination: Pointer, count: Index) -> None:

@@ -8,6 +8,7 @@ from dlr_compile._codegen.entry import Tasks
 from dlr_compile._codegen.scalar import Scalar
 from dlr_compile._kernels.integer import dots
 from dlr_compile._kernels.integer.dots import Dot
+from dlr_compile._kernels.integer.weights import exact_for_bytes
 from dlr_compile._kernels.positions import Positions
 from dlr_compile._plan.buffer import Buffer
 from dlr_compile._plan.builder import PlanBuilder
@@ -30,7 +31,7 @@ class ComputedWeights:
     def of(plan: PlanBuilder, matrices: View, zero_point: View) -> "ComputedWeights":
         """Plans to pack bytes [..., depth, columns] of a fixed depth, which have one zero point."""
         *batch, depth, columns = matrices.shape
-        dot = dots.for_bytes(plan.target) or dots.for_int16(plan.target)
+        dot = exact_for_bytes(plan.target) or dots.for_int16(plan.target)
         dot = dot.narrowed_to(columns) if isinstance(columns, int) else dot
         grid = (product(batch), ceil_divide(columns, dot.columns))
         padded_depth = int(depth) + -int(depth) % dot.depth

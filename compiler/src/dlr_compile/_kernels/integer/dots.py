@@ -40,7 +40,7 @@ class Dot(Microkernel[Integers]):
     # The number of steps whose left terms one load fetches, where an instruction can pick a lane.
     fetched: int = 1
 
-    is_staged = True
+    can_be_staged = True
 
     @property
     def name(self) -> str:
@@ -114,7 +114,12 @@ class Dot(Microkernel[Integers]):
         self, kernel: Kernel, panel: Panel, row: int, sums: list[Pointer]
     ) -> Iterator[tuple[int, int, Integers]]:
         for vector, slot in enumerate(sums):
-            yield vector * self.lanes, self.lanes, Integers.load(kernel, slot, self.lanes)
+            totals = Integers.load(kernel, slot, self.lanes)
+            for start in range(0, self.lanes, kernel.lanes):
+                column = vector * self.lanes + start
+                if column < panel.columns:
+                    part = totals.picked(range(start, start + kernel.lanes))
+                    yield column, min(kernel.lanes, panel.columns - column), part
 
 
 def for_int16(target: Target) -> Dot:
@@ -135,6 +140,23 @@ def for_bytes(target: Target) -> Dot | None:
     if target.has(Feature.DOTPROD):
         return replace(_dot(target, "sdot", sdot, "int8", rows=5), fetched=4)
     return None
+
+
+def for_symmetric_bytes(target: Target) -> Dot | None:
+    """A microkernel that adds two products of bytes in 16 bits, which only -128 can overflow."""
+    if target.has(Feature.NEON_ARITHMETIC):
+        name, columns = "aarch64.neon.saddlp.v4i32.v8i16", 16
+    elif target.has(Feature.NEON_32):
+        name, columns = "arm.neon.vpaddls.v4i32.v8i16", 8
+    else:
+        return None
+
+    def add(total: Integers, operands: Operands) -> Integers:
+        words = reduce(operator.add, (x.cast("int16") * y.cast("int16") for x, y in operands))
+        halves = (words.picked(range(start, start + 8)) for start in (0, 8))
+        return total + Integers.joined([it.call(name, dtype="int32") for it in halves])
+
+    return Dot(4, columns, 2, instruction="smull", add=add, dtype="int8", lanes=8, together=2)
 
 
 def for_small_bytes(target: Target, together: int) -> Dot | None:

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from dlr_compile._codegen.pointer import Pointer
 from dlr_compile._codegen.scalar import Index
-from dlr_compile._codegen.target import Target
+from dlr_compile._codegen.target import Feature, Target
 from dlr_compile._kernels.integer import dots
 from dlr_compile._kernels.integer.dots import Dot
+from dlr_compile._kernels.integer.matrix_dot import SMMLA
 from dlr_compile._kernels.product.microkernel import Accumulators, Panel
 from dlr_compile._plan.kernel import Kernel
 
@@ -82,8 +83,13 @@ class PackedWeights:
 
     @staticmethod
     def fastest(target: Target, matrices: NDArray[Any]) -> PackedWeights:
-        if dot := dots.for_bytes(target):
+        if dot := exact_for_bytes(target):
             return PackedWeights.of(target, matrices, dot)
+        if dot := dots.for_symmetric_bytes(target):
+            paired = PackedWeights.of(target, matrices, dot)
+            by_step = paired.panels.reshape(-1, dot.together, paired.dot.columns * dot.terms)
+            if not (by_step == -128).all(axis=1).any():
+                return paired
         for together in _MOST_OVERFLOW:
             dot = dots.for_small_bytes(target, together)
             if dot and (packed := _without_overflow(PackedWeights.of(target, matrices, dot))):
@@ -94,6 +100,11 @@ class PackedWeights:
     def depth(self) -> int:
         """The number of terms in a panel, with its padding."""
         return int(self.panels.shape[2])
+
+
+def exact_for_bytes(target: Target) -> Dot | None:
+    """The fastest microkernel that is exact for all bytes, if the target has one."""
+    return SMMLA if target.has(Feature.I8MM) else dots.for_bytes(target)
 
 
 def _without_overflow(packed: PackedWeights) -> PackedWeights | None:

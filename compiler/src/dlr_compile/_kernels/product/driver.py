@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 from dlr_compile._codegen.entry import Tasks
@@ -10,7 +11,7 @@ from dlr_compile._codegen.pointer import Pointer
 from dlr_compile._codegen.scalar import Scalar
 from dlr_compile._codegen.target import Target
 from dlr_compile._dtypes import item_bytes
-from dlr_compile._kernels.epilogue import Epilogue
+from dlr_compile._kernels.epilogue import Epilogue, RowPart
 from dlr_compile._kernels.product.blocks import Blocking, ProductBlock
 from dlr_compile._kernels.product.left import LeftMatrices
 from dlr_compile._kernels.product.microkernel import Panel
@@ -23,6 +24,8 @@ from dlr_compile._sizes.functions import ceil_divide, estimate
 
 # The most tiles in a block, where the right operand does not fit the L1 cache.
 MOST_TILES_IN_BLOCK = 32
+# The most operations of an epilogue that int32 sums get while they are in the registers.
+LONGEST_IN_REGISTERS = 6
 # The fewest columns in a strip whose sums are staged, if the product has as many.
 FEWEST_STAGED_COLUMNS = 32
 # If the number of rows is open, so many tiles are taken to share the prefetching of a panel.
@@ -40,6 +43,12 @@ def multiply(
     return plan.call(name, emit, reads, shape, epilogue.dtype, variant=right.variant)
 
 
+def _is_staged(right: RightMatrices[Any], epilogue: Epilogue) -> bool:
+    """Whether the sums wait in scratch, so that a long epilogue is written once, in a loop."""
+    is_short = epilogue.formula is None or epilogue.formula.cost() <= LONGEST_IN_REGISTERS
+    return right.microkernel.can_be_staged and not (is_short and isinstance(right.columns, int))
+
+
 def _blocking(
     target: Target, left: LeftMatrices, right: RightMatrices[Any], epilogue: Epilogue
 ) -> Blocking:
@@ -48,7 +57,7 @@ def _blocking(
     columns = estimate(right.columns)
     width = tile.columns
     result_bytes = columns * item_bytes(epilogue.dtype)
-    if tile.is_staged:
+    if _is_staged(right, epilogue):
         width *= ceil_divide(min(FEWEST_STAGED_COLUMNS, columns), tile.columns)
         result_bytes += width * item_bytes("int32")
     right_bytes = max(1, estimate(left.depth.count)) * columns * item_bytes(right.data.dtype)
@@ -76,7 +85,7 @@ def _emit_product(
     kernel: Kernel,
 ) -> Tasks:
     task = _Task(kernel, left, right, epilogue, ProductBlock(kernel, blocking))
-    if right.microkernel.is_staged:
+    if _is_staged(right, epilogue):
         task.store_by_rows()
     else:
         task.store_by_tiles()
@@ -98,17 +107,29 @@ class _Task:
         kernel = self.kernel
         for tile, rows, _ in self._summed_tiles():
             places = [self._place(row) for row in rows]
+            if isinstance(self.right.columns, int):
+                self.epilogue.store_parts(kernel, self._parts(tile, places))
+                continue
             for number, offset, lanes, sums in tile.results():
                 line, row, first = places[number]
                 store = partial(self.epilogue.store, kernel, sums, line, row, first + offset)
-                if isinstance(self.right.columns, int):
-                    store(lanes)
-                    continue
                 remaining = self.right.columns - (self.block.first_column + offset)
                 with kernel.when(remaining >= lanes):
                     store(lanes)
                 with kernel.when((remaining > 0) & (remaining < lanes)):
                     store(remaining)
+
+    def _parts(
+        self, tile: Tile[Any], places: list[tuple[Pointer, Scalar, Scalar]]
+    ) -> Iterator[RowPart]:
+        """The tile's rows, in parts of as many vectors as the epilogue stores at once."""
+        size = self.epilogue.most_vectors
+        for number, results in groupby(tile.results(), key=lambda result: result[0]):
+            line, row, first = places[number]
+            _, offsets, lanes, sums = zip(*results, strict=True)
+            for n in range(0, len(sums), size):
+                count = sum(lanes[n : n + size])
+                yield RowPart(sums[n : n + size], line, row, first + offsets[n], count)
 
     def store_by_rows(self) -> None:
         """Stages the block's sums in scratch, and then applies the epilogue row by row."""
@@ -152,7 +173,7 @@ class _Task:
         """Loops over the panels of the strip, each with the number of columns to multiply."""
         block = self.block
         width = self.right.microkernel.columns
-        if self.right.microkernel.is_staged:
+        if _is_staged(self.right, self.epilogue):
             # The padding of the last panel is multiplied too, so that it needs no code of its own.
             with self.kernel.loop(0, self._columns(), width) as column:
                 yield (block.first_column + column) // width, width

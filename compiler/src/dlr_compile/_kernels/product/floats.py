@@ -10,7 +10,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from dlr_compile._codegen.pointer import Pointer
-from dlr_compile._codegen.target import Target
+from dlr_compile._codegen.target import Feature, Target
 from dlr_compile._codegen.vector import Vector, first_lanes
 from dlr_compile._codegen.vector_math import across_lanes
 from dlr_compile._kernels.product.microkernel import Accumulators, Microkernel, Panel, pack_panels
@@ -29,6 +29,8 @@ WORTHWHILE = 0.75
 
 # The rows and vectors of the tiles, by the number of registers. A quarter is left for operands.
 _SHAPES = {16: ((6, 2), (4, 3)), 32: ((6, 4), (8, 3), (12, 2))}
+# The same for 32 registers, where each row needs one more for its terms.
+_SHAPES_BY_LANE = ((5, 4), (7, 3), (8, 2))
 
 
 @dataclass(frozen=True)
@@ -85,14 +87,21 @@ class OuterProduct(FloatSums):
         count: int,
     ) -> None:
         totals = [[slot.load() for slot in slots] for slots in sums]
+        fetched = []
+        if kernel.target.has(Feature.FMA_BY_LANE) and (stride, count) == (1, kernel.lanes):
+            fetched = [start.load() for start in rows]
         for term in range(count):
             line = panel.start + term * panel.stride
             right = [
                 (line + column).load(None if panel.is_padded else lanes)
                 for column, lanes in _vectors(kernel, panel)
             ]
-            for start, row in zip(rows, totals, strict=True):
-                factor = (start + term * stride).broadcast()
+            factors = (
+                [terms.permuted([term] * kernel.lanes) for terms in fetched]
+                if fetched
+                else ((start + term * stride).broadcast() for start in rows)
+            )
+            for factor, row in zip(factors, totals, strict=True):
                 row[:] = [factor.times_plus(*pair) for pair in zip(right, row, strict=True)]
         for slots, row in zip(sums, totals, strict=True):
             for slot, total in zip(slots, row, strict=True):
@@ -143,7 +152,7 @@ class Narrow(Microkernel[Vector]):
 
 def best_tile(target: Target, rows: Size, columns: Size) -> OuterProduct:
     """The tile that wastes least at the edges of a product with so many rows and columns."""
-    shapes = [*_SHAPES[target.registers]]
+    shapes = [*(_SHAPES_BY_LANE if target.has(Feature.FMA_BY_LANE) else _SHAPES[target.registers])]
     if isinstance(rows, int) and rows <= 2:
         shapes.append((rows, SUMS_IN_FLIGHT // rows))
     if isinstance(columns, int) and columns <= target.lanes:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
@@ -58,9 +59,8 @@ class Microkernel(ABC, Generic[Sums]):
     # The number of a column's consecutive terms that lie side by side in a panel.
     terms: int = 1
 
-    # Whether the sums are int32, and go through scratch on their way to the epilogue. It takes
-    # four vectors of a row to requantise at full speed, and a tile may be narrower.
-    is_staged: ClassVar[bool] = False
+    # Whether the sums may go through scratch on their way to the epilogue, which int32 do.
+    can_be_staged: ClassVar[bool] = False
 
     @property
     def name(self) -> str:
@@ -83,6 +83,11 @@ class Microkernel(ABC, Generic[Sums]):
     @abstractmethod
     def start(self, kernel: Kernel, panel: Panel, row: int) -> list[Pointer]:
         """Makes the accumulators of one row."""
+
+    @contextmanager
+    def summing(self, kernel: Kernel, sums: Accumulators) -> Iterator[Accumulators]:
+        """The accumulators as `step` takes them. They are by rows again afterwards."""
+        yield sums
 
     @abstractmethod
     def step(

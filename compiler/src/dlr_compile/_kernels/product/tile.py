@@ -47,13 +47,16 @@ class Tile(Generic[Sums]):
         kernel = self._kernel
         panel = self._panel
         stride = depth.strides[-1]
-        with depth.runs(kernel, part) as (offset, first):
+        with (
+            self._microkernel.summing(kernel, self.sums) as sums,
+            depth.runs(kernel, part) as (offset, first),
+        ):
             for start, count in kernel.fixed_chunks(depth.extents[-1], self._microkernel.depth):
                 starts = [row + (offset + start * stride) for row in rows]
                 self._request(first + start, count)
                 skipped = self._microkernel.panel_offset(first + start, panel.stride)
                 rest = replace(panel, start=panel.start + skipped)
-                self._microkernel.step(kernel, self.sums, starts, stride, rest, count)
+                self._microkernel.step(kernel, sums, starts, stride, rest, count)
         if panel.last_steps:
             panel.last_steps(self.sums, rows)
 
