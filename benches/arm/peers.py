@@ -1,5 +1,6 @@
 """The aarch64 builds of onnxruntime and LiteRT, in a Python that runs under qemu."""
 
+import hashlib
 import json
 import os
 import sys
@@ -9,7 +10,6 @@ from pathlib import Path
 from benches.arm.blocks import Blocks, blocks_of_a_run
 from benches.arm.cores import Core
 from models import cache, environment
-from models.build import recipe_key
 from models.paths import BUILT_MODELS, ROOT
 
 # The file that each peer reads.
@@ -30,7 +30,8 @@ def blocks_of_peer(peer: str, source: Path, case: Path, core: Core) -> Blocks:
         (folder / "blocks.json").write_text(json.dumps({it.hex(): blocks[it] for it in blocks}))
 
     folder = BUILT_MODELS / "arm" / f"{source.name}_{peer}_{core.name}"
-    cache.ensure(folder, f"{_KEY} {core} {recipe_key(f'zoo/{source.name}')} {case.name}", count)
+    digest = hashlib.sha256((source / FILES[peer]).read_bytes()).hexdigest()
+    cache.ensure(folder, f"{_KEY} {core} {digest} {case.name}", count)
     counts = json.loads((folder / "blocks.json").read_text())
     return Blocks({bytes.fromhex(code): runs for code, runs in counts.items()})
 

@@ -17,7 +17,11 @@ class Task(Function):
     def __init__(self, target: Target, is_auto_vectorised: bool) -> None:
         super().__init__(target, is_auto_vectorised)
         self.task = Scalar(self, "%task", "int64", is_natural=True)
+        # The number of tasks in this call, for a kernel whose `Tasks` can be divided further.
+        self.task_count = Scalar(self, "%tasks", "int64", is_natural=True)
         self._scratch_bytes: Size = 0
+        # Whether a task does less if its thread has just run the one before it.
+        self.gains_from_order = False
         # The value of each placeholder in the code.
         self.immediates: list[Immediate] = []
 
@@ -46,6 +50,7 @@ class Task(Function):
 
     def previous_task(self) -> Scalar:
         """The task that last used this thread's scratch, or a number below -1. Ask only once."""
+        self.gains_from_order = True
         slot = Pointer(self, "%scratch", "int64")
         previous = slot.get()
         slot.set(self.task)

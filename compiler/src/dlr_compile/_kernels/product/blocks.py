@@ -14,6 +14,8 @@ from dlr_compile._sizes.polynomial import Size
 
 # With so many tiles, a last one of full height wastes too little to be worth code of its own.
 MANY_TILES = 48
+# With so many tasks, a product keeps the threads of any likely processor busy.
+MANY_TASKS = 32
 
 
 @dataclass(frozen=True)
@@ -55,11 +57,21 @@ class Blocking:
             return ceil_divide(self.tiles, max(1, int(self.row_blocks))) * self.height
         return self.most_tiles * self.height
 
+    @property
+    def adapts_to_threads(self) -> bool:
+        """Whether a call with more threads than tasks cuts more blocks, down to single tiles."""
+        count = self.matrices * self.row_blocks * self.strips
+        return self.tiles != self.row_blocks and not (
+            isinstance(count, int) and count >= MANY_TASKS
+        )
+
     def tasks(self, depth: Size, products_in_instruction: int) -> Tasks:
         """The tasks of a product over `depth` terms, with so many products in one instruction."""
         products = self.matrices * self.rows * self.columns * depth
-        count = self.matrices * self.row_blocks * self.strips
-        return Tasks(count, ceil_divide(products, products_in_instruction))
+        work = ceil_divide(products, products_in_instruction)
+        step = self.matrices * self.strips
+        most = step * self.tiles if self.adapts_to_threads else None
+        return Tasks(step * self.row_blocks, work, step=step, most=most)
 
 
 class ProductBlock:
@@ -68,12 +80,14 @@ class ProductBlock:
     def __init__(self, kernel: Kernel, blocking: Blocking) -> None:
         self._kernel = kernel
         self.blocking = blocking
-        matrices, row_blocks, strips = blocking.matrices, blocking.row_blocks, blocking.strips
+        matrices, strips = blocking.matrices, blocking.strips
+        count = kernel.scalar(blocking.row_blocks).as_natural()
+        if blocking.adapts_to_threads:
+            count = kernel.task_count // kernel.scalar(matrices * strips).as_natural()
         if blocking.interleaves_matrices:
-            number, self.matrix, self.strip = unravel(kernel.task, (row_blocks, matrices, strips))
+            number, self.matrix, self.strip = unravel(kernel.task, (count, matrices, strips))
         else:
-            self.matrix, number, self.strip = unravel(kernel.task, (matrices, row_blocks, strips))
-        count = kernel.scalar(row_blocks).as_natural()
+            self.matrix, number, self.strip = unravel(kernel.task, (matrices, count, strips))
         self._tiles = [(at * blocking.tiles).as_natural() // count for at in (number, number + 1)]
         self.first_row = self._tiles[0] * blocking.height
         self.first_column = self.strip * blocking.width

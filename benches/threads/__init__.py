@@ -1,0 +1,1 @@
+"""Estimates for processors with more cores than were at hand."""
