@@ -11,7 +11,8 @@ pub fn markdown(machine: &str, limit: f64, models: &[Measured]) -> String {
     text += &format!("Measured on {machine}, whose FMA limit is {:.0} GFLOP/s a core.\n\n", limit / 1e9);
     text += &summary(models);
 
-    text += "\n| Model | Size | Threads | dlr | onnxruntime | OpenVINO | LiteRT | Ratio | Share of the limit |\n";
+    text +=
+        "\n| Model | Size | Threads | dlr | onnxruntime | OpenVINO | LiteRT | Ratio | Share of the limit |\n";
     text += "|---|---|--:|--:|--:|--:|--:|--:|--:|\n";
     for model in models {
         for timing in &model.timings {

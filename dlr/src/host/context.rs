@@ -111,13 +111,18 @@ impl Context {
 
     /// Makes this context the thread's while `kernel` runs, and turns its status into a result.
     /// Unless it is `worth_threads`, its parallel loops run on this thread alone.
-    #[inline]
+    #[inline(always)]
     pub fn call(&mut self, worth_threads: bool, kernel: impl FnOnce() -> i32) -> Result<()> {
         let workers = self.workers.as_mut().filter(|_| worth_threads);
         match Scope::new(&mut self.memory, workers, &self.failure).enter(|_| kernel()) {
             0 => Ok(()),
-            status => Err(self.failure.take().unwrap_or_else(|| error!(Execution, "it returned {status}"))),
+            status => Err(self.failure_with(status)),
         }
+    }
+
+    #[cold]
+    fn failure_with(&mut self, status: i32) -> Error {
+        self.failure.take().unwrap_or_else(|| error!(Execution, "it returned {status}"))
     }
 
     fn lanes(&mut self) -> impl Iterator<Item = &mut Workspaces> {
@@ -172,7 +177,7 @@ impl<'a> Scope<'a> {
         Self { memory: RefCell::new(memory), workers: workers.map(RefCell::new), failure }
     }
 
-    #[inline]
+    #[inline(always)]
     fn enter<T>(&self, work: impl FnOnce(&Self) -> T) -> T {
         struct Restore(*const Scope<'static>);
         impl Drop for Restore {

@@ -29,8 +29,10 @@ pub(super) type Scalar = (DType, i64);
 /// Reusable buffers for a kernel's arguments, in both calling conventions.
 #[derive(Default)]
 pub(super) struct KernelCaller {
+    /// These two never shrink. Their first `count` items are the arguments.
     values: Vec<TVMValue>,
     codes: Vec<c_int>,
+    count: usize,
     ffi_values: Vec<TVMFFIAny>,
     bytes: usize,
 }
@@ -38,8 +40,52 @@ pub(super) struct KernelCaller {
 impl KernelCaller {
     /// Packs the arguments of a Relay kernel, the last `outputs` of which it writes. Returns
     /// whether the kernel should be called.
-    #[inline]
+    #[inline(always)]
     pub fn prepare(
+        &mut self,
+        entry: Entry,
+        heap: &Heap,
+        args: impl ExactSizeIterator<Item = Id> + Clone,
+        outputs: usize,
+        table_memory: &mut Reservation,
+    ) -> Result<bool> {
+        if matches!(entry, Entry::Packed(_)) && self.prepare_usual(heap, args.clone(), outputs) {
+            return Ok(true);
+        }
+        self.prepare_any(entry, heap, args, outputs, table_memory)
+    }
+
+    /// Packs the arguments if they fit the buffers, and are all tensors that need no closer look.
+    #[inline(always)]
+    fn prepare_usual(
+        &mut self,
+        heap: &Heap,
+        args: impl ExactSizeIterator<Item = Id>,
+        outputs: usize,
+    ) -> bool {
+        let count = args.len();
+        let (Some(values), Some(codes)) = (self.values.get_mut(..count), self.codes.get_mut(..count)) else {
+            return false;
+        };
+        let mut bytes = 0_usize;
+        for (index, (id, (value, code))) in args.zip(values.iter_mut().zip(codes)).enumerate() {
+            let tensor = heap.get(id);
+            let is_read_only = index >= count - outputs && tensor.owner != Owner::Run;
+            if tensor.kind != Kind::Tensor
+                || is_read_only
+                || !(1..=limits::ELEMENTS).contains(&(tensor.len() as u64))
+            {
+                return false;
+            }
+            bytes = bytes.saturating_add(tensor.len());
+            (*value, *code) = (handle(tensor), kTVMDLTensorHandle);
+        }
+        (self.count, self.bytes) = (count, bytes);
+        true
+    }
+
+    #[inline(never)]
+    fn prepare_any(
         &mut self,
         entry: Entry,
         heap: &Heap,
@@ -133,8 +179,7 @@ impl KernelCaller {
 
     #[inline]
     fn clear(&mut self) {
-        self.values.clear();
-        self.codes.clear();
+        self.count = 0;
         self.ffi_values.clear();
         self.bytes = 0;
     }
@@ -145,10 +190,7 @@ impl KernelCaller {
             check_elements(tensor.shape())?;
         }
         self.bytes = self.bytes.saturating_add(tensor.len());
-        // The union is zeroed first, since on 32-bit targets the pointer fills only half of it.
-        let mut value = TVMValue { v_int64: 0 };
-        value.v_handle = ptr::from_ref(tensor.raw()).cast_mut().cast();
-        self.add(entry, [kTVMDLTensorHandle, kTVMFFIDLTensorPtr], value, table_memory)
+        self.add(entry, [kTVMDLTensorHandle, kTVMFFIDLTensorPtr], handle(tensor), table_memory)
     }
 
     /// Appends one argument. `code` and `type_index` are its type in the older and the newer
@@ -163,8 +205,14 @@ impl KernelCaller {
     ) -> Result<()> {
         match entry {
             Entry::Packed(_) | Entry::Host(_) => {
-                table_memory.push(&mut self.codes, code)?;
-                table_memory.push(&mut self.values, value)
+                if self.count == self.values.len() {
+                    table_memory.reserve(&mut self.values, 1)?;
+                    table_memory.push(&mut self.codes, code)?;
+                    self.values.push(value);
+                }
+                (self.values[self.count], self.codes[self.count]) = (value, code);
+                self.count += 1;
+                Ok(())
             }
             Entry::Ffi(_) => {
                 table_memory.push(&mut self.ffi_values, TVMFFIAny { type_index, zero_padding: 0, value })
@@ -174,32 +222,29 @@ impl KernelCaller {
 
     /// # Safety
     /// `entry` must be loaded, and neither it nor the heap may have changed since the arguments were gathered.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn call(&mut self, entry: Entry, context: &mut Context) -> Result<Option<Scalar>> {
         let mut result =
             TVMFFIAny { type_index: kTVMFFINone, zero_padding: 0, value: TVMValue { v_int64: 0 } };
         let mut code = kTVMNullptr;
-        let Self { values, codes, ffi_values, bytes } = self;
+        let Self { values, codes, count, ffi_values, bytes } = self;
         // SAFETY: each value is what its type says, each tensor's memory is as large as its shape says, and
         // the outputs are the run's own. The kernel checks their number, dtypes and fixed dimensions; the
         // rest is trusted, as the crate's documentation says.
         context.call(*bytes >= THREADED_FROM_BYTES, || unsafe {
             match entry {
-                Entry::Packed(kernel) => {
-                    let count = values.len() as c_int;
-                    kernel(
-                        values.as_mut_ptr(),
-                        codes.as_mut_ptr(),
-                        count,
-                        &mut result.value,
-                        &mut code,
-                        ptr::null_mut(),
-                    )
-                }
+                Entry::Packed(kernel) => kernel(
+                    values.as_mut_ptr(),
+                    codes.as_mut_ptr(),
+                    *count as c_int,
+                    &mut result.value,
+                    &mut code,
+                    ptr::null_mut(),
+                ),
                 Entry::Ffi(kernel) => {
                     kernel(ptr::null_mut(), ffi_values.as_ptr(), ffi_values.len() as i32, &mut result)
                 }
-                Entry::Host(function) => host::call(function, values, codes),
+                Entry::Host(function) => host::call(function, &values[..*count], &codes[..*count]),
             }
         })?;
         if code == kTVMNullptr && result.type_index == kTVMFFINone {
@@ -217,6 +262,14 @@ impl KernelCaller {
             _ => None,
         })
     }
+}
+
+#[inline(always)]
+fn handle(tensor: &Object) -> TVMValue {
+    // The union is zeroed first, since on 32-bit targets the pointer fills only half of it.
+    let mut value = TVMValue { v_int64: 0 };
+    value.v_handle = ptr::from_ref(tensor.raw()).cast_mut().cast();
+    value
 }
 
 /// Checks a tensor's element count against the limit. The product cannot overflow, since the tensor

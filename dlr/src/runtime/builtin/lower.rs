@@ -1,8 +1,9 @@
 //! From verified Relay bytecode to the machine's program.
 //!
 //! Constants and the shapes that `main` works out become operands, a storage with a single tensor
-//! merges with it, tail calls are marked, and each register is released after its last use. That last
-//! makes `KillRegister` needless, so old layouts use as little memory as new ones.
+//! merges with it, a closure that is called at once is never made, tail calls are marked, and each register
+//! is released after its last use. That last makes `KillRegister` needless, so old layouts use as little
+//! memory as new ones.
 #![forbid(unsafe_code)]
 
 use std::collections::{HashMap, HashSet};
@@ -23,7 +24,7 @@ pub(super) fn lower(
 ) -> Program {
     let mut code = Vec::new();
     let mut routines = Vec::new();
-    let mut fixed = FixedValues { scalars, integers: HashMap::new(), cells: Vec::new() };
+    let mut fixed = FixedValues { scalars, integers: HashMap::new(), cells: Vec::new(), sites: 0 };
     let callee = |instruction: &Instruction| match *instruction {
         Instruction::Invoke { function, .. } | Instruction::AllocClosure { function, .. } => {
             Some(function as usize)
@@ -45,6 +46,7 @@ pub(super) fn lower(
         functions: routines,
         main: main as u32,
         cells: fixed.cells,
+        sites: fixed.sites,
         bool_type: DType::Bool.raw(),
         unproven_parameters: 0,
     }
@@ -57,6 +59,7 @@ struct FixedValues {
     scalars: Vec<Option<i64>>,
     integers: HashMap<i64, u32>,
     cells: Vec<Cell>,
+    sites: u32,
 }
 
 impl FixedValues {
@@ -95,6 +98,10 @@ struct Lowering<'a> {
     usage: HashMap<Register, Usage>,
     slots: HashMap<Register, Slot>,
     scratch: HashMap<Register, u32>,
+    /// The positions that can be reached from elsewhere than the one before.
+    jumped_to: HashSet<usize>,
+    /// Whether an instruction can run more than once in a run.
+    repeats: bool,
 }
 
 impl<'a> Lowering<'a> {
@@ -115,6 +122,8 @@ impl<'a> Lowering<'a> {
                 usage.last_mention = position;
             }
         }
+        let code = function.code.iter().enumerate();
+        let jumps = code.flat_map(|(at, it)| it.successors(at).filter(move |&next| next != at + 1));
         Self {
             code: &function.code,
             fixed,
@@ -122,6 +131,8 @@ impl<'a> Lowering<'a> {
             usage,
             slots: params.map(|param| (param, param)).collect(),
             scratch: HashMap::new(),
+            jumped_to: jumps.collect(),
+            repeats: true,
         }
     }
 
@@ -131,7 +142,8 @@ impl<'a> Lowering<'a> {
             code.iter().filter_map(|instruction| self.sole_storage(instruction)).collect();
         // The compiler never jumps back. Where a file does, a register may be read again after all.
         let runs_forward = (0..code.len()).all(|at| code[at].successors(at).all(|next| next > at));
-        if is_entered_once && runs_forward {
+        self.repeats = !(is_entered_once && runs_forward);
+        if !self.repeats {
             self.assign_scratch(&merged);
         }
         let entry = ops.len();
@@ -148,8 +160,10 @@ impl<'a> Lowering<'a> {
                 Op::Return(_) | Op::Call { dst: None, .. } | Op::Branch { .. } | Op::Jump(_) | Op::Fatal
             );
             ops.push(op);
-            let mentioned = instruction.reads().chain(instruction.dst());
-            let dead = mentioned.filter(|register| self.usage[register].last_mention == position);
+            let captured = self.fresh_closure(position).map_or(&[][..], |(_, captured)| captured);
+            let is_last = |register: &Register, at| self.usage[register].last_mention == at;
+            let dead = instruction.reads().chain(instruction.dst()).filter(|it| is_last(it, position));
+            let dead = dead.chain(captured.iter().copied().filter(|it| is_last(it, position - 1)));
             let dead: Box<_> = dead.filter_map(|register| self.slots.get(&register).copied()).collect();
             if runs_forward && falls_through && !dead.is_empty() {
                 ops.push(Op::Release(dead));
@@ -164,6 +178,20 @@ impl<'a> Lowering<'a> {
                 Op::Jump(target) => *target = starts[*target],
                 _ => {}
             }
+        }
+    }
+
+    /// If this instruction calls a closure that the one before made for it alone: its function and its values.
+    fn fresh_closure(&self, position: usize) -> Option<(u32, &'a [Register])> {
+        let code = self.code;
+        match *code.get(position.checked_sub(1)?..=position)? {
+            [
+                Instruction::AllocClosure { function, ref captured, dst },
+                Instruction::InvokeClosure { closure, .. },
+            ] if closure == dst && self.usage[&dst].reads == 1 && !self.jumped_to.contains(&position) => {
+                Some((function, captured))
+            }
+            _ => None,
         }
     }
 
@@ -259,8 +287,13 @@ impl<'a> Lowering<'a> {
                 dst: self.destination(position, dst),
             },
             InvokeClosure { closure, ref args, dst } => {
-                let callee = Callee::Closure(self.operand(closure));
-                Op::Call { callee, args: self.operands(args), dst: self.destination(position, dst) }
+                let (callee, args) = match self.fresh_closure(position) {
+                    Some((function, captured)) => {
+                        (Callee::Function(function), self.operands(&[captured, args].concat()))
+                    }
+                    None => (Callee::Closure(self.operand(closure)), self.operands(args)),
+                };
+                Op::Call { callee, args, dst: self.destination(position, dst) }
             }
             InvokePacked { kernel, ref args, outputs } => {
                 Op::Kernel { kernel, args: self.operands(args), outputs }
@@ -269,7 +302,13 @@ impl<'a> Lowering<'a> {
                 let shape = shape[..].into();
                 let dst = self.slot(dst);
                 match merged.get(&storage) {
-                    Some(&(bytes, Location::Host)) => Op::NewTensor { dtype, shape, bytes, dst },
+                    Some(&(bytes, Location::Host)) => Op::new_tensor(
+                        dtype,
+                        shape,
+                        bytes,
+                        dst,
+                        self.repeats.then_some(&mut self.fixed.sites),
+                    ),
                     Some(&(bytes, Location::Gpu)) => Op::NewGpuTensor { dtype, shape, bytes, dst },
                     None => Op::View {
                         storage: self.operand(storage),
@@ -288,6 +327,7 @@ impl<'a> Lowering<'a> {
             AllocAdt { tag, ref fields, dst } => {
                 Op::Tuple { tag, fields: self.operands(fields), dst: self.slot(dst) }
             }
+            AllocClosure { .. } if self.fresh_closure(position + 1).is_some() => return None,
             AllocClosure { function, ref captured, dst } => {
                 Op::Closure { function, captured: self.operands(captured), dst: self.slot(dst) }
             }

@@ -71,7 +71,7 @@ impl Machine<'_, '_> {
     pub fn run(mut self) -> Result<Id> {
         let program = &self.module.program;
         let entry = self.module.appending_entry.filter(|_| self.control.appends).unwrap_or(program.main);
-        let mut position = self.enter(entry, 0)?;
+        let mut position = self.enter(entry, 0, self.stack.registers.len())?;
         let outcome = match self.control.interrupt.is_some() || self.control.calls.is_some() {
             true => self.interpret::<true>(&mut position, Some(Instant::now())),
             false => self.interpret::<false>(&mut position, None),
@@ -202,7 +202,8 @@ impl Machine<'_, '_> {
                 Op::Return(result) => {
                     let value = heap.retain(read(result));
                     let top = stack.registers.len();
-                    self.discard(base..top);
+                    self.empty(base..top);
+                    self.stack.registers.truncate(base);
                     let Some(caller) = self.stack.callers.pop() else { return Ok(value) };
                     next = caller.resume_at;
                     base = caller.base as usize;
@@ -224,6 +225,10 @@ impl Machine<'_, '_> {
                 Op::NewTensor { dtype, ref shape, bytes, dst } => {
                     (heap.tensor(dtype, shape, bytes, self.context.pool())?, dst)
                 }
+                Op::ReusedTensor { dtype, ref shape, bytes, site, dst } => match heap.take_spare(site) {
+                    Some(spare) => (spare, dst),
+                    None => (heap.tensor_at(site, dtype, shape, bytes as usize, self.context.pool())?, dst),
+                },
                 Op::NewGpuTensor { dtype, ref shape, bytes, dst } => {
                     (heap.gpu_tensor(dtype, shape, bytes, self.context.pool())?, dst)
                 }
@@ -285,16 +290,15 @@ impl Machine<'_, '_> {
         self.heap.release(old, self.context.pool());
     }
 
-    /// Releases those registers, and moves the ones above them down.
-    #[inline]
-    fn discard(&mut self, registers: std::ops::Range<usize>) {
-        for value in self.stack.registers.drain(registers) {
-            self.heap.release(value, self.context.pool());
+    #[inline(always)]
+    fn empty(&mut self, registers: std::ops::Range<usize>) {
+        for register in &mut self.stack.registers[registers] {
+            self.heap.release(std::mem::replace(register, Id::NOTHING), self.context.pool());
         }
     }
 
     /// Returns where to go on, and the new frame's base. Without a `caller`, it replaces the current call.
-    #[inline]
+    #[inline(always)]
     fn call(
         &mut self,
         callee: Callee,
@@ -321,6 +325,7 @@ impl Machine<'_, '_> {
         if let Callee::RelaxClosure(_) = callee {
             self.stack.registers[top..].rotate_right(args.len());
         }
+        let found = self.stack.registers.len() - top;
         let base = match caller {
             Some(caller) => {
                 limits::check("the depth of calls", self.stack.callers.len() as u64 + 1, limits::CALL_DEPTH)?;
@@ -328,11 +333,13 @@ impl Machine<'_, '_> {
                 top
             }
             None => {
-                self.discard(base..top);
+                // The arguments move down into the emptied frame, and leave empty registers behind.
+                self.empty(base..top);
+                (0..found).for_each(|index| self.stack.registers.swap(base + index, top + index));
                 base
             }
         };
-        Ok((self.enter(function, base)?, base))
+        Ok((self.enter(function, base, found)?, base))
     }
 
     /// Passes the fields of `record`, which must be of that `kind`, as the next arguments.
@@ -344,13 +351,13 @@ impl Machine<'_, '_> {
         Ok(())
     }
 
-    /// Completes the frame whose arguments start at `base`, and returns the function's entry.
-    #[inline]
-    fn enter(&mut self, function: u32, base: usize) -> Result<usize> {
+    /// Completes the frame whose `found` arguments start at `base`, and returns the function's entry. Any
+    /// registers after them must be empty.
+    #[inline(always)]
+    fn enter(&mut self, function: u32, base: usize, found: usize) -> Result<usize> {
         let function = &self.module.program.functions[function as usize];
         let stack = &mut *self.stack;
         let expected = function.params;
-        let found = stack.registers.len() - base;
         ensure!(
             expected == found,
             Execution,
@@ -362,7 +369,8 @@ impl Machine<'_, '_> {
             (base + function.slots) as u64,
             limits::LIVE_REGISTERS,
         )?;
-        stack.table_memory.reserve(&mut stack.registers, function.slots - found)?;
+        let missing = (base + function.slots).saturating_sub(stack.registers.len());
+        stack.table_memory.reserve(&mut stack.registers, missing)?;
         stack.registers.resize(base + function.slots, Id::NOTHING);
         Ok(function.entry)
     }

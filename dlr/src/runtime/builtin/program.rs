@@ -12,6 +12,9 @@ use crate::value::{DType, RawType};
 /// of nested branches adds a few.
 pub(super) const TAIL_CALL_LOOKAHEAD: usize = 1024;
 
+/// The size of the largest tensor that waits for reuse. A larger one's kernel outlasts its allocation.
+pub(super) const MAX_REUSED_BYTES: usize = 512;
+
 /// A register of the current call. They are numbered without gaps, parameters first.
 pub(super) type Slot = u32;
 
@@ -31,6 +34,8 @@ pub(super) struct Program {
     pub cells: Vec<Cell>,
     /// The encoding of `bool` that the kernels expect.
     pub bool_type: RawType,
+    /// How many values the `site` of [`Op::ReusedTensor`] has.
+    pub sites: u32,
     /// How many values [`UnprovenArgument::parameter`] has.
     pub unproven_parameters: usize,
 }
@@ -92,6 +97,15 @@ pub(super) enum Op {
         dtype: RawType,
         shape: Box<[i64]>,
         bytes: usize,
+        dst: Slot,
+    },
+    /// As `NewTensor`, for a small one in a function that may run many times. It takes the last tensor that
+    /// it made, if that has been released meanwhile.
+    ReusedTensor {
+        dtype: RawType,
+        shape: Box<[i64]>,
+        bytes: u32,
+        site: u32,
         dst: Slot,
     },
     /// As `NewTensor`, on the GPU.
@@ -193,6 +207,21 @@ pub(super) enum Op {
 }
 
 impl Op {
+    /// The operation that makes a tensor on the host. `sites` is given if it may run many times.
+    pub fn new_tensor(
+        dtype: RawType,
+        shape: Box<[i64]>,
+        bytes: usize,
+        dst: Slot,
+        sites: Option<&mut u32>,
+    ) -> Self {
+        let Some(sites) = sites.filter(|_| bytes <= MAX_REUSED_BYTES) else {
+            return Self::NewTensor { dtype, shape, bytes, dst };
+        };
+        *sites += 1;
+        Self::ReusedTensor { dtype, shape, bytes: bytes as u32, site: *sites - 1, dst }
+    }
+
     /// Whether to check for cancellation before this operation. Every loop and every long step
     /// includes such a check.
     #[inline]

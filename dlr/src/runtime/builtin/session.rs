@@ -51,7 +51,7 @@ impl VmSession {
         }
         Ok(Self {
             // SAFETY: the session keeps the module, which owns that data.
-            heap: unsafe { Heap::new(&module.fixed, &module.program.cells, budget)? },
+            heap: unsafe { Heap::new(&module.fixed, &module.program, budget)? },
             stack: Stack::new(budget),
             results: Results::new(budget),
             replay: Replay::new(budget),

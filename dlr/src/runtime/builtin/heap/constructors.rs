@@ -51,6 +51,28 @@ impl Heap {
         self.describe(id, dtype, shape.iter().copied())
     }
 
+    /// The tensor that a site made and that has been released, if there is one.
+    #[inline(always)]
+    pub fn take_spare(&mut self, site: u32) -> Option<Id> {
+        let id = std::mem::replace(&mut self.spares[site as usize], Id::NOTHING);
+        (id != Id::NOTHING).then(|| self.retain(id))
+    }
+
+    /// As [`tensor`](Self::tensor), for one that may become the site's spare.
+    #[inline(never)]
+    pub fn tensor_at(
+        &mut self,
+        site: u32,
+        dtype: RawType,
+        shape: &[i64],
+        len: usize,
+        pool: &mut Pool,
+    ) -> Result<Id> {
+        let id = self.tensor(dtype, shape, len, pool)?;
+        self.objects[id.0 as usize].site = site + 1;
+        Ok(id)
+    }
+
     /// Allocates a tensor and has `fill` write its bytes. `fill` may read any other value
     /// meanwhile.
     #[inline]

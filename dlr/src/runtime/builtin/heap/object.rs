@@ -67,6 +67,8 @@ pub(crate) struct Object {
     pub(super) count: usize,
     pub kind: Kind,
     pub owner: Owner,
+    /// For a tensor that waits for reuse once it is released, one more than its site. Otherwise it is 0.
+    pub(super) site: u32,
     /// A tuple's tag, or a closure's function.
     pub tag: u32,
     /// For a view, the object that keeps its memory. For a dead object, the next one in its list.
@@ -95,6 +97,7 @@ impl Object {
             count: 0,
             kind: Kind::Nothing,
             owner: Owner::Run,
+            site: 0,
             tag: 0,
             link: Id::NOTHING,
             len: 0,

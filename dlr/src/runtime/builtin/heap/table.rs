@@ -11,7 +11,7 @@ use dlr_sys::abi::DLDevice;
 
 use super::object::{HOST, Id, Kind, Object, Owner};
 use crate::host::{Block, Budget, Pool, Reservation};
-use crate::runtime::builtin::program::Cell;
+use crate::runtime::builtin::program::{Cell, Program};
 use crate::value::{ALIGNMENT, Buffer, DType, EMPTY, RawType, Result, ensure};
 
 /// A constant of the program, in memory that the heap does not own.
@@ -31,6 +31,8 @@ pub(crate) struct Heap {
     /// Objects from this on have not been used since the last reset.
     untouched: u32,
     free: Id,
+    /// For each site, a released tensor that it made, with its memory.
+    pub(super) spares: Box<[Id]>,
     /// The memory of the program's cells, each aligned for kernels.
     cells: Buffer,
     pub(super) table_memory: Reservation,
@@ -38,8 +40,13 @@ pub(crate) struct Heap {
 
 impl Heap {
     /// # Safety
-    /// `cells` and the data of `fixed` must stay valid and unchanged while the heap lives.
-    pub unsafe fn new(fixed: &[FixedTensor], cells: &[Cell], budget: &Arc<Budget>) -> Result<Self> {
+    /// The program's cells and the data of `fixed` must stay valid and unchanged while the heap lives.
+    pub(in crate::runtime::builtin) unsafe fn new(
+        fixed: &[FixedTensor],
+        program: &Program,
+        budget: &Arc<Budget>,
+    ) -> Result<Self> {
+        let cells = &program.cells;
         // These few belong to the loaded program, like the weights, and not to the working memory.
         let table_memory = Reservation::new(&Budget::new(None));
         let tensors = || cells.iter().filter(|cell| matches!(cell, Cell::Integer(_) | Cell::Scratch(_)));
@@ -55,6 +62,7 @@ impl Heap {
             first_counted: 0,
             untouched: 1,
             free: Id::NOTHING,
+            spares: vec![Id::NOTHING; program.sites as usize].into(),
             cells: memory,
             table_memory,
         };
@@ -102,6 +110,9 @@ impl Heap {
     pub fn reset(&mut self) {
         self.untouched = self.first_counted;
         self.free = Id::NOTHING;
+        if !self.spares.is_empty() {
+            self.spares.fill(Id::NOTHING);
+        }
     }
 
     pub fn release_tables(&mut self, budget: &Arc<Budget>) {
@@ -132,9 +143,17 @@ impl Heap {
 
     #[inline(always)]
     pub fn release(&mut self, id: Id, pool: &mut Pool) {
-        if self.was_last_reference(id) {
+        if self.was_last_reference(id) && !self.keep_as_spare(id) {
             self.destroy(id, pool);
         }
+    }
+
+    /// Keeps a released tensor for the site that made it, unless that has a spare already.
+    #[inline(always)]
+    fn keep_as_spare(&mut self, id: Id) -> bool {
+        let site = self.get(id).site as usize;
+        let spare = self.spares.get_mut(site.wrapping_sub(1)).filter(|spare| **spare == Id::NOTHING);
+        spare.map(|spare| *spare = id).is_some()
     }
 
     #[inline]
@@ -154,7 +173,7 @@ impl Heap {
             let record = pending;
             pending = self.get(record).link;
             while let Some(field) = self.objects[record.0 as usize].fields.pop() {
-                if self.was_last_reference(field) {
+                if self.was_last_reference(field) && !self.keep_as_spare(field) {
                     self.retire(field, &mut pending, pool);
                 }
             }
@@ -198,6 +217,7 @@ impl Heap {
         object.count = 1;
         object.kind = kind;
         object.owner = owner;
+        object.site = 0;
         object.link = Id::NOTHING;
         object.raw.data = data.cast();
         object.raw.device = HOST;

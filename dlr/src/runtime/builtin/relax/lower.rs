@@ -22,7 +22,7 @@ use crate::runtime::builtin::program::{
 use crate::value::DType;
 
 pub(crate) fn lower(executable: &Executable) -> Program {
-    let mut fixed = FixedValues { executable, indexes: HashMap::new(), cells: Vec::new() };
+    let mut fixed = FixedValues { executable, indexes: HashMap::new(), cells: Vec::new(), sites: 0 };
     let kernels: Vec<_> = executable.kernels.iter().map(Writes::of).collect();
     let mut code = Vec::new();
     let mut routines = Vec::new();
@@ -31,8 +31,9 @@ pub(crate) fn lower(executable: &Executable) -> Program {
     for (index, function) in executable.functions.iter().enumerate() {
         let entry = code.len();
         let shared = find_shared(function, &kernels, recorded.contains(&(index as u32)));
-        let mut lowering = Lowering::new(function, shared, &mut fixed, &mut code, &mut parameters);
-        lowering.append(index == executable.main);
+        let mut lowering =
+            Lowering::new(function, index == executable.main, shared, &mut fixed, &mut code, &mut parameters);
+        lowering.append();
         let slots = lowering.slots();
         routines.push(Routine { name: function.name.clone(), entry, params: function.params.len(), slots });
     }
@@ -42,6 +43,7 @@ pub(crate) fn lower(executable: &Executable) -> Program {
         functions: routines,
         main,
         cells: fixed.cells,
+        sites: fixed.sites,
         bool_type: executable.bool_type,
         unproven_parameters: parameters.len(),
     }
@@ -51,6 +53,7 @@ struct FixedValues<'a> {
     executable: &'a Executable,
     indexes: HashMap<Value, u32>,
     cells: Vec<Cell>,
+    sites: u32,
 }
 
 impl FixedValues<'_> {
@@ -76,6 +79,7 @@ impl FixedValues<'_> {
 }
 
 struct Lowering<'a, 'e> {
+    is_main: bool,
     function: &'a Function,
     fixed: &'a mut FixedValues<'e>,
     ops: &'a mut Vec<Op>,
@@ -93,13 +97,23 @@ struct Lowering<'a, 'e> {
 impl<'a, 'e> Lowering<'a, 'e> {
     fn new(
         function: &'a Function,
+        is_main: bool,
         shared: HashMap<usize, SharedArguments>,
         fixed: &'a mut FixedValues<'e>,
         ops: &'a mut Vec<Op>,
         parameters: &'a mut HashMap<(u32, usize), u32>,
     ) -> Self {
         let original_slots = shared.values().map(|call| call.overwritten.len()).max().unwrap_or(0);
-        Self { function, fixed, ops, parameters, shared, constant_slots: HashMap::new(), original_slots }
+        Self {
+            function,
+            fixed,
+            ops,
+            parameters,
+            shared,
+            constant_slots: HashMap::new(),
+            original_slots,
+            is_main,
+        }
     }
 
     /// Returns the slot for results that the program discards. It follows the registers. After it
@@ -112,9 +126,9 @@ impl<'a, 'e> Lowering<'a, 'e> {
         self.spare_slot() as usize + 1 + self.original_slots + self.constant_slots.len()
     }
 
-    fn append(&mut self, is_main: bool) {
+    fn append(&mut self) {
         let entry = self.ops.len();
-        self.prologue(is_main);
+        self.prologue();
         let code = &self.function.code;
         let targets = code.iter().filter_map(|instruction| match *instruction {
             Instruction::Goto(target) | Instruction::If { otherwise: target, .. } => Some(target),
@@ -154,7 +168,9 @@ impl<'a, 'e> Lowering<'a, 'e> {
         let fixed = |size: &Size| if let Size::Fixed(size) = *size { Some(size) } else { None };
         let shape: Option<Box<[i64]>> = sizes.iter().map(fixed).collect();
         match (shape.and_then(|shape| Some((dtype.byte_count(shape.iter().copied())?, shape))), location) {
-            (Some((bytes, shape)), Location::Host) => Op::NewTensor { dtype, shape, bytes, dst },
+            (Some((bytes, shape)), Location::Host) => {
+                Op::new_tensor(dtype, shape, bytes, dst, (!self.is_main).then_some(&mut self.fixed.sites))
+            }
             (Some((bytes, shape)), Location::Gpu) => Op::NewGpuTensor { dtype, shape, bytes, dst },
             (None, _) => Op::SizedTensor { dtype, sizes, table: self.operand(table), location, dst },
         }
@@ -189,8 +205,8 @@ impl<'a, 'e> Lowering<'a, 'e> {
 
     /// Emits the function's prologue, which copies the checked inputs and fills the constants'
     /// slots.
-    fn prologue(&mut self, is_main: bool) {
-        let inputs = if is_main { self.function.params.len() as Register } else { 0 };
+    fn prologue(&mut self) {
+        let inputs = if self.is_main { self.function.params.len() as Register } else { 0 };
         let mut copied = HashSet::new();
         for (position, instruction) in self.function.code.iter().enumerate() {
             if let Instruction::Call { callee: Callee::Builtin(Builtin::Check(..)), args, .. } = instruction
