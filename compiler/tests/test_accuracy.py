@@ -6,13 +6,16 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
-from compiler.tests.harness import floats, ints, make_model, node, on_onnxruntime
+from compiler.tests.harness import converted, floats, ints, make_model, node, on_onnxruntime
 from compiler.tests.small_network import save_samples
 from dlr_compile import CompileError
 from dlr_compile._check import executors
 from dlr_compile._check.runner import started
+from dlr_compile._ir.graph import is_a
+from dlr_compile._ir.operations.images import Conv
+from dlr_compile._passes import int8
 from dlr_compile._passes.selection import select
-from dlr_compile._recipes.platforms import AARCH64, X86_64
+from dlr_compile._recipes.platforms import AARCH64, AARCH64_DOTPROD, X86_64
 
 INT8 = "x86_64_v3_int8"
 
@@ -208,3 +211,18 @@ def test_selection_meets_the_bound_on_every_sample_and_leaves_no_layer_that_woul
     assert max(error(chosen, sample) for sample in range(5)) <= 30
     for layer in set(range(40)) - set(chosen):
         assert max(error([*chosen, layer], sample) for sample in range(5)) > 30
+
+
+def test_int8_leaves_the_layers_that_are_faster_in_floats():
+    nodes = [node("Conv", "x thin", "a"), node("Conv", "a middling", "b"), node("Conv", "b thick")]
+    shapes = {"thin": (64, 8), "middling": (64, 64), "thick": (96, 64)}
+    weights = {name: floats(*shape, 1, 1) for name, shape in shapes.items()}
+
+    def narrowed(side, platform):
+        main = converted(make_model(nodes, {"x": floats(1, 8, side, side)}, weights)).main
+        layers = [it for it in main.nodes if is_a(it, Conv)]
+        return [layers.index(it) for it in int8.worthwhile(layers, platform.target)]
+
+    assert narrowed(56, AARCH64) == [2]
+    assert narrowed(56, AARCH64_DOTPROD) == [1, 2]
+    assert narrowed(14, AARCH64) == [0, 1, 2]

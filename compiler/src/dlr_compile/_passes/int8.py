@@ -4,11 +4,12 @@ A layer's input is quantised over the range that calibration saw. Its weights ar
 scale for each output channel. The result has the form of a model that arrives quantised.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 
 import numpy as np
 
+from dlr_compile._codegen.target import Feature, Target
 from dlr_compile._errors import CompileError
 from dlr_compile._ir import quantised
 from dlr_compile._ir.dataflow import Dataflow
@@ -18,6 +19,8 @@ from dlr_compile._ir.operations.images import Conv
 from dlr_compile._ir.tensor import Tensor, constant
 from dlr_compile._passes.layers import Narrow, Narrowing
 from dlr_compile._passes.rewriting import copy_of, operands
+from dlr_compile._sizes.functions import estimate
+from dlr_compile._sizes.polynomial import product
 
 # The lowest and the highest value of a tensor in all calibration samples. It includes 0.
 Range = tuple[float, float]
@@ -27,6 +30,11 @@ _LARGEST_INPUT = 255
 # The factor by which a calibrated range is widened. Real inputs go a little past the samples, and
 # clipping costs more accuracy than coarser steps do.
 _MARGIN = 1.5
+# In a large image, a layer must have more than so many products for each value that it converts to
+# or from bytes. A thinner one is faster in floats, row by row with its neighbours.
+_THINNEST = 32
+_THINNEST_WITH_DOT = 16
+_FEWEST_PIXELS = 2048
 _ZERO = constant(0, "int8")
 
 
@@ -53,6 +61,22 @@ def quantisation(main: Block, ranges: Mapping[Tensor, Range]) -> Narrowing:
         return narrow
 
     return Narrowing(main, layers, quantiser)
+
+
+def worthwhile(layers: Sequence[Node], target: Target) -> Sequence[Node]:
+    """The layers that are faster in int8 on a target, or all of them if none is."""
+    has_dot = target.has(Feature.VNNI) or target.has(Feature.DOTPROD)
+    thinnest = _THINNEST_WITH_DOT if has_dot else _THINNEST
+
+    def gains(layer: Node) -> bool:
+        if not is_a(layer, Conv):
+            return True
+        outputs = int(layer.inputs[1].shape[0])
+        terms = int(layer.inputs[1].size) // outputs
+        pixels = estimate(product(layer.outputs[0].shape[2:]))
+        return pixels < _FEWEST_PIXELS or terms * outputs > thinnest * (terms + outputs)
+
+    return [*filter(gains, layers)] or layers
 
 
 def _layers_in(main: Block) -> list[Node]:

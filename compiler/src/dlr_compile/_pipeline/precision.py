@@ -4,7 +4,7 @@ The error is measured against the same graph in float32, so it is that of the pr
 check compares with onnxruntime afterwards.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -95,8 +95,8 @@ class ModelWriter:
         self._calibration = calibration
         self._given = given
         self._preparations: dict[Precision, _Preparation] = {}
-        # The choice of layers for all the back ends that cannot run here, by precision.
-        self._choices_for_devices: dict[Precision, _Attempt] = {}
+        # The choice of layers for all the back ends that cannot run here, by the candidates.
+        self._choices_for_devices: dict[Hashable, _Attempt] = {}
 
     def write(self, recipe: Recipe, folder: Path) -> Compiled:
         precision = recipe.precision
@@ -110,12 +110,17 @@ class ModelWriter:
         if precision not in self._preparations:
             self._preparations[precision] = self._prepare(precision)
         preparation = self._preparations[precision]
+        if precision == Precision.INT8:
+            layers = int8.worthwhile(preparation.all_layers, recipe.platform.target)
+            narrowing = replace(preparation.narrowing, layers=layers)
+            preparation = replace(preparation, narrowing=narrowing, all_layers=layers)
+        candidates = (precision, *preparation.narrowing.layers)
         with ExitStack() as stack, failures_reported():
             fit = _Fit(self._network, recipe, preparation, write, folder, stack)
-            attempt = None if fit.runs_here else self._choices_for_devices.get(precision)
+            attempt = None if fit.runs_here else self._choices_for_devices.get(candidates)
             attempt = attempt or self._choose_layers(fit, preparation, precision)
         if not fit.runs_here:
-            self._choices_for_devices[precision] = attempt
+            self._choices_for_devices[candidates] = attempt
         written = attempt.written or write(attempt.stages)
         narrowed = set(attempt.layers)
         all_layers, samples = preparation.all_layers, preparation.samples
