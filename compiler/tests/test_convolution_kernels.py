@@ -185,6 +185,16 @@ def test_a_large_padded_image_is_copied_a_few_rows_at_a_time():
     assert not {"image_copy", "concatenate"} & net.check(*outputs, joined)
 
 
+@on_each_core
+def test_gates_scale_the_weights_and_not_the_image(platform):
+    net = Network(platform, {"h": 9}, {"h": 1})
+    gated = net.op("Mul", net.input(1, 19, 1, 1), net.channels_last(1, 19, "h", 11))
+    y = net.op("Relu", net.conv(gated, (35, 19, 1, 1)))
+    # Each image of a batch has gates of its own.
+    batch = net.op("Mul", net.channels_last(2, 19, 30, 11), net.input(2, 19, 1, 1))
+    assert "conv_matmul" in net.check(y, net.conv(batch, (5, 19, 1, 1)))
+
+
 def test_transposes_around_an_activation_need_no_kernels():
     net = Network(X86_64_V3)
     last = net.op("Transpose", net.conv(net.channels_last(2, 4, 9, 10), (9, 4, 1, 1)), perm=LAST)

@@ -26,6 +26,8 @@ def convolutions():
     transposed = ConvTranspose <strides = [2, 2]> (mostly_padding, transposed_w)
     resized = Resize <mode = "linear"> (transposed, , scales)
     y = Conv (resized, filters)
+    gated = Mul (resized, gates)
+    projected = Conv (gated, projection_w)
     """
     shapes = {
         "stem_w": (16, 3, 3, 3),
@@ -35,12 +37,13 @@ def convolutions():
         "strided_w": (128, 32, 3, 3),
         "many_w": (128, 128, 3, 3),
         "wide_depthwise_w": (128, 1, 3, 3),
+        "projection_w": (4, 16, 1, 1),
         "transposed_w": (128, 16, 2, 2),
     }
     weights = {name: floats(*shape) for name, shape in shapes.items()}
     weights["scales"] = np.float32([1, 1, 2, 2])
-    inputs = "float[1, 3, 112, 112] image, float[4, 16, 3, 3] filters"
-    return parsed_model(inputs, nodes, weights=weights)
+    inputs = "float[1, 3, 112, 112] image, float[4, 16, 3, 3] filters, float[1, 16, 1, 1] gates"
+    return parsed_model(inputs, nodes, "y, projected", weights)
 
 
 def sequences():

@@ -105,6 +105,9 @@ def formula_of(
             return terms[operand]
         if (number := number_of(operand)) is not None:
             return Term("number", number=number)
+        # Exporters write a mask that hides nothing as a matrix of zeros.
+        if is_a(node, Elementwise) and _is_all_zeros(operand):
+            return Term("number")
         source = flow.producer.get(operand)
         if source and (quantisation := quantisation_of(source, Dequantise)):
             return quantisation.dequantised(element_of(operand_view(node, source.inputs[0])))
@@ -113,6 +116,12 @@ def formula_of(
     for node in nodes:
         terms[node.outputs[0]] = _translated(node, [term_of(node, it) for it in node.inputs])
     return terms[nodes[-1].outputs[0]]
+
+
+def _is_all_zeros(value: Value) -> bool:
+    if value.known is None or not value.is_constant or value.dtype != "float32":
+        return False
+    return not value.known.view("uint32").any()
 
 
 def _translated(node: Node, arguments: list[Term]) -> Term:
