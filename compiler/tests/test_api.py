@@ -72,7 +72,7 @@ def test_bad_arguments(options: dict[str, Any], message: str, tmp_path: Path) ->
 
 def test_the_public_names() -> None:
     public = [name for name in vars(dlr_compile) if not name.startswith("_")]
-    assert sorted(public) == ["CompileError", "compile", "recipes"]
+    assert sorted(public) == ["CompileError", "Frames", "compile", "recipes"]
     assert [path.name for path in _SOURCES.glob("dlr_compile/[!_]*")] == ["py.typed"]
 
 

@@ -5,6 +5,7 @@ Importing this package is quick and changes nothing. The first `compile` loads o
 
 from dlr_compile._api import compile, recipes
 from dlr_compile._errors import CompileError
+from dlr_compile._frames.options import Frames
 from dlr_compile._version import __version__
 
-__all__ = ["CompileError", "__version__", "compile", "recipes"]
+__all__ = ["CompileError", "Frames", "__version__", "compile", "recipes"]

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from os import PathLike, fspath
 from pathlib import Path
 
+from dlr_compile._frames.options import Frames
 from dlr_compile._prerequisites import require_supported_host
 from dlr_compile._recipes.providers import all_recipes, best_first, find_recipe
 from dlr_compile._recipes.this_machine import default_recipe
@@ -16,6 +17,7 @@ def compile(
     *,
     recipe: str | Iterable[str] | None = None,
     dims: Mapping[str, int] | None = None,
+    frames: Mapping[str, Frames] | None = None,
     executor: Executor = "vm",
     file: str | None = None,
     calibration: str | PathLike[str] | None = None,
@@ -34,6 +36,7 @@ def compile(
         recipe: One of `recipes()`. By default, full precision for this machine. With several, the
             folder holds a variant for each, and `dlr` loads the best that its CPU can run.
         dims: Sizes for open dimensions, by name. The others stay dynamic.
+        frames: The inputs that are to take a camera's frames, by name. Samples are then frames too.
         executor: "vm", or "graph", which needs every dimension fixed.
         file: Which `.onnx` file of a folder or repository.
         calibration: For int8, a folder of typical inputs, as `SAMPLE/input_N.npy`.
@@ -52,6 +55,7 @@ def compile(
         output=Path(output),
         recipes=[default_recipe()] if names is None else best_first(map(find_recipe, names)),
         dims=dict(dims or {}),
+        frames=dict(frames or {}),
         executor=executor,
         file=file,
         calibration=None if calibration is None else Path(calibration),

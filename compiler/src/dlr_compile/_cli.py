@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import dlr_compile
+from dlr_compile._frame_arguments import add_frame_arguments, frames_of
 from dlr_compile._progress import progress_shown
 from dlr_compile._request import EXECUTORS, is_size
 
@@ -28,6 +29,10 @@ def main(command_line: Sequence[str] | None = None) -> int:
         "--version", action="version", version=f"%(prog)s {dlr_compile.__version__}"
     )
     arguments = parser.parse_args(command_line)
+    try:
+        frames_of(arguments)
+    except dlr_compile.CompileError as error:
+        parser.error(str(error))
     try:
         with progress_shown(parser.prog):
             compile_as_asked(arguments)
@@ -74,6 +79,7 @@ def argument_parser(program: str) -> argparse.ArgumentParser:
     )
     add("--dump", type=Path, metavar="DIR", help="write each stage of the compilation as text")
     add("-v", "--verbose", action="store_true", help="show the details behind an error")
+    add_frame_arguments(parser)
     return parser
 
 
@@ -88,6 +94,7 @@ def compile_as_asked(arguments: argparse.Namespace) -> None:
                 arguments.output,
                 recipe=arguments.recipe,
                 dims=dict(arguments.dim),
+                frames=frames_of(arguments),
                 executor=arguments.executor,
                 file=arguments.file,
                 calibration=arguments.calibration,

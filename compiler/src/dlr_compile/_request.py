@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from dlr_compile._errors import CompileError
+from dlr_compile._frames.options import Frames
 from dlr_compile._recipes.recipe import Precision, Recipe
 
 Executor = Literal["vm", "graph"]
@@ -23,6 +24,7 @@ class Request:
     # Distinct, and best first. More than one make a fleet.
     recipes: Sequence[Recipe]
     dims: Mapping[str, int]
+    frames: Mapping[str, Frames]
     executor: Executor
     file: str | None
     calibration: Path | None
@@ -37,6 +39,11 @@ class Request:
             if not is_size(size):
                 raise CompileError(
                     f"dimension {dimension!r}: expected 1 to {LARGEST_SIZE}, found {size!r}"
+                )
+        for name, frames in self.frames.items():
+            if not isinstance(frames, Frames):
+                raise CompileError(
+                    f"frames of input {name!r}: expected a dlr_compile.Frames, found {frames!r}"
                 )
         if not self.recipes:
             raise CompileError("expected at least one recipe, found none")

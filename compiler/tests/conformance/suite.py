@@ -59,7 +59,9 @@ def _schemas():
 def supported_operators():
     """The domain and name of each operator with a converter, or with a body in terms of others."""
     with_body = [it for it in _schemas() if it.has_function or it.has_context_dependent_function]
-    return {*converters(), *((it.domain, it.name) for it in with_body)}
+    # Our own domain has only what the compiler itself inserts.
+    converted = (it for it in converters() if it[0] != "dlr")
+    return {*converted, *((it.domain, it.name) for it in with_body)}
 
 
 def refused_operators():

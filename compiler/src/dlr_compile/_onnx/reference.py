@@ -17,6 +17,7 @@ from dlr_compile._dtypes import numpy_dtype
 from dlr_compile._formats.cases import Array
 from dlr_compile._no_telemetry import import_onnxruntime
 from dlr_compile._onnx.external_data import external_bytes
+from dlr_compile._onnx.frame_stage import FrameStage
 from dlr_compile._onnx.protos import nodes_inside
 
 _LOG = logging.getLogger("dlr_compile")
@@ -48,6 +49,8 @@ class Session:
     def __init__(self, model: onnx.ModelProto, folder: Path, threads: int = 0) -> None:
         """Loads the model. `folder` has the files of external data."""
         self._onnxruntime = import_onnxruntime()
+        self._frames = FrameStage(model)
+        model = self._frames.rest
         options = self._onnxruntime.SessionOptions()
         options.log_severity_level = 4
         options.intra_op_num_threads = threads
@@ -65,7 +68,8 @@ class Session:
             )
         except Exception as error:  # onnxruntime's errors have no common base
             raise _failure(error) from error
-        self.input_names = [value.name for value in self._session.get_inputs()]
+        names = (value.name for value in self._session.get_inputs())
+        self.input_names = [name for name in names if name not in self._frames.results]
 
     def run(self, feeds: Mapping[str, Any]) -> list[Any]:
         options = self._onnxruntime.RunOptions()
@@ -82,6 +86,7 @@ class Session:
                 options.terminate = True
 
     def _run(self, feeds: Mapping[str, Any], options: object) -> list[Any]:
+        feeds = self._frames.completed(feeds)
         declared = (*self._session.get_inputs(), *self._session.get_outputs())
         if all(value.type != "tensor(bfloat16)" for value in declared):
             return list(self._session.run(None, dict(feeds), options))

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -21,13 +22,14 @@ from dlr_compile._formats.manifest import file_digest
 from dlr_compile._ir.graph import Block, InvalidError, UnsupportedError
 from dlr_compile._made_up.hints import input_hints
 from dlr_compile._onnx.convert import convert
-from dlr_compile._onnx.dimensions import fix_dimensions, input_specs, open_dimensions
+from dlr_compile._onnx.dimensions import input_specs, open_dimensions
 from dlr_compile._onnx.reference import Reference
 from dlr_compile._onnx.refusals import reason_for
 from dlr_compile._onnx.source import find_onnx_file, load_onnx
 from dlr_compile._pipeline.description import describe
 from dlr_compile._pipeline.destination import staged_folder
 from dlr_compile._pipeline.fleet.merging import merge_variants
+from dlr_compile._pipeline.frames import describe_frames, require_frames, sized_and_framed
 from dlr_compile._pipeline.precision import Compiled, ModelWriter
 from dlr_compile._pipeline.samples import read_samples
 from dlr_compile._progress import say, step, warn
@@ -80,9 +82,10 @@ class _Compilation:
 
     def __init__(self, path: Path, request: Request) -> None:
         self._dumps = request.dumps
-        self._source = source = load_onnx(path)
-        model = source.model
-        fix_dimensions(model, request.dims)
+        # The metadata describes the user's model, and all else works on the one that takes frames.
+        self._original = load_onnx(path)
+        model, self._fittings = sized_and_framed(self._original.model, request.dims, request.frames)
+        self._source = source = replace(self._original, model=model)
         if request.executor == "graph" and (dynamic := open_dimensions(model)):
             options = " ".join(f"--dim {name}=SIZE" for name in dynamic)
             raise CompileError(f"the graph executor needs fixed dimensions; add {options}")
@@ -91,6 +94,8 @@ class _Compilation:
         specs = input_specs(model)
         self._calibration = read_samples(request.calibration, specs) if request.calibration else []
         self._given = read_samples(request.inputs, specs) if request.inputs else []
+        for samples in (self._calibration, self._given):
+            require_frames(self._fittings, [spec.name for spec in specs], samples)
 
         with step(f"converting {len(model.graph.node)} nodes"):
             self._network = convert(model, source.data_folder)
@@ -120,7 +125,8 @@ class _Compilation:
             if graph not in self._hints:
                 samples = self._given or self._calibration
                 self._hints[graph] = input_hints(network, graph, self._reference, samples)
-            describe(network, self._source, recipe, compiled, self._hints[graph], folder)
+            describe(network, self._original, recipe, compiled, self._hints[graph], folder)
+            describe_frames(self._fittings, folder)
             if twin is None:
                 self._check(recipe, compiled, folder)
                 return
