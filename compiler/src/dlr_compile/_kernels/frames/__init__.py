@@ -1,0 +1,1 @@
+"""The kernel that turns a camera's frames into a network's image."""
