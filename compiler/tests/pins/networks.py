@@ -3,6 +3,8 @@
 import numpy as np
 
 from compiler.tests.harness import floats, ints, parsed_model
+from dlr_compile import Frames
+from dlr_compile._onnx.framing import fittings_for, with_frames
 
 
 def _bytes(*shape):
@@ -150,4 +152,10 @@ def halves():
     return parsed_model("float[1, 32, 7, 24] image", nodes, weights=weights)
 
 
-NETWORKS = (convolutions, sequences, quantised, detections, packed_weights, halves)
+def frames():
+    model = parsed_model("float[1, 64, 64, 3] image", "y = Identity (image)")
+    options = Frames("nv12", fit="letterbox", std=255)
+    return with_frames(model, fittings_for(model, {"image": options}))
+
+
+NETWORKS = (convolutions, sequences, quantised, detections, packed_weights, halves, frames)

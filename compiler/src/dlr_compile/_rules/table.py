@@ -4,6 +4,7 @@ A node that none of them takes gets its plain loop.
 """
 
 from dlr_compile._ir.operations.arithmetic import ArgExtreme, Cast, Elementwise, Matmul, Reduce
+from dlr_compile._ir.operations.frames import ResampleFrames
 from dlr_compile._ir.operations.images import (
     AveragePool,
     Conv,
@@ -23,6 +24,7 @@ from dlr_compile._rules import (
     chains,
     convolutions,
     extremes,
+    frames,
     gates,
     halves,
     images,
@@ -46,6 +48,7 @@ RULES: Rules = {
     ],
     ConvTranspose: [convolutions.convolution_by_phases],
     Resize: [images.resize_by_rows],
+    ResampleFrames: [frames.frames_by_rows],
     Suppression: [images.suppression_by_rounds],
     MaxPool: [quantised.max_pool_of_bytes, chains.layers_by_rows, pools.pool_by_rows],
     SumPool: [chains.layers_by_rows, pools.pool_by_rows],
