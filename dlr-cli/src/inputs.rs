@@ -12,13 +12,16 @@ use clap_lex::OsStrExt;
 use dlr::{Model, Tensor, TensorInfo};
 use dlr_cases::npy;
 
+use crate::photos::{self, FrameInput};
+
 /// The most bytes that are read of a table. It exceeds the library's limit, so that an endless
 /// stream is refused as too large.
 const MAX_TABLE_BYTES: u64 = 64 << 20;
 
 #[derive(Args)]
 pub struct InputFiles {
-    /// An input's name and the .npy file with its value; once for each input
+    /// An input's name and the .npy file with its value, or a PNG or JPEG file if the input takes
+    /// frames; once for each input
     #[arg(short = 'i', long = "input", value_name = "NAME=FILE.npy")]
     #[arg(value_parser = OsStringValueParser::new().try_map(require_equals_sign))]
     assignments: Vec<OsString>,
@@ -46,12 +49,18 @@ impl InputFiles {
         let mut given = vec![None; model.input_info().len()];
         for assignment in &self.assignments {
             let (position, path) = split(assignment, model.input_info())?;
-            ensure!(
-                given[position].is_none(),
-                "input {:?} is given twice",
-                model.input_info()[position].name()
-            );
-            given[position] = Some(set_from_file(model, position, path)?);
+            let frames =
+                if photos::is_photo(path) { FrameInput::of(model.artifact(), position)? } else { None };
+            let tensors = match frames {
+                Some(input) => {
+                    set_from_photo(model, &input, path).with_context(|| path.display().to_string())?
+                }
+                None => vec![(position, set_from_file(model, position, path)?)],
+            };
+            for (position, tensor) in tensors {
+                let name = model.input_info()[position].name();
+                ensure!(given[position].replace(tensor).is_none(), "input {name:?} is given twice");
+            }
         }
         Ok(given)
     }
@@ -62,6 +71,13 @@ pub fn set_from_file(model: &mut Model, position: usize, path: &Path) -> Result<
     let tensor = npy::read(path)?;
     model.set_input_tensor(position, &tensor).with_context(|| path.display().to_string())?;
     Ok(tensor)
+}
+
+/// Sets an input that takes frames, and the size of a padded one, and returns each with its position.
+fn set_from_photo(model: &mut Model, input: &FrameInput, path: &Path) -> Result<Vec<(usize, Tensor)>> {
+    let tensors = input.tensors_of(&photos::open(path)?)?;
+    model.set_inputs(tensors.iter().map(|(position, tensor)| (*position, tensor)))?;
+    Ok(tensors)
 }
 
 fn set_from_table(model: &mut Model, path: &Path) -> Result<Vec<Tensor>> {

@@ -9,6 +9,7 @@ mod inputs;
 mod judging;
 mod loading;
 mod made_up;
+mod photos;
 mod resident;
 mod statistics;
 mod workload;
