@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import dlr_compile
+from compiler.tests.frames import as_rgb, assert_within_a_level, fitted, framed, noise, showing
 from compiler.tests.harness import (
     assert_close,
     compile_into,
@@ -45,6 +46,16 @@ def on_tvm(tmp_path_factory):
 @on_each_executor
 def test_a_network_with_weights_threads_and_scratch_memory(on_tvm, executor):
     on_tvm(small_network(64), {"image": images(0, 64)}, {"image": images(1, 64)}, executor=executor)
+
+
+@pytest.mark.parametrize("antialias", [False, True])
+def test_frames_of_any_size(antialias, tmp_path):
+    frames = dlr_compile.Frames("nv12", fit="letterbox", antialias=antialias)
+    compile_into(tmp_path, framed(showing("uint8[1, 48, 48, 3]"), frames))
+    run = load_on_tvm(tmp_path, ["image"])
+    for frame in (noise("nv12", 270, 480), noise("nv12", 30, 20)):
+        expected = fitted(as_rgb(frame[0], "nv12"), 48, 48, "letterbox", antialias)
+        assert_within_a_level(run(frame)[0][0], expected)
 
 
 def test_open_and_empty_sizes(on_tvm):
