@@ -66,6 +66,12 @@ CATALOGUE = {
     "onnx_resnet18": Entry("the image classifier, as ONNX", "onnx_resnet18", ("photos",)),
     "onnx_minilm": Entry("the text encoder at 32 tokens, as ONNX", "onnx_minilm"),
     "ssd_mobilenet": _by_us("the detector: VM, generated kernels", "ssd_mobilenet"),
+    "ssd_mobilenet_frames": Entry(
+        "the detector for RGB frames of any size",
+        "framed_detector",
+        ("onnx_ssd_mobilenet",),
+        _FOR_THIS_MACHINE,
+    ),
     "ssd_mobilenet_fleet": Entry(
         "the detector for old and new x86-64 and 64-bit ARM, as one archive",
         "fleet_archive",

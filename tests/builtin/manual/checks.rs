@@ -42,16 +42,24 @@ fn the_pages_show_exactly_these_files() {
 }
 
 #[test]
-fn the_camera_loop_reports_each_whole_frame() {
+fn the_camera_loop_reports_the_boxes_of_each_whole_frame() {
+    // Its two scores are a frame's first and last byte, and its region is that of a square letterbox.
     let model = stand_in(
-        "for (int i = 0; i < 6; i++) FLOATS(1)[i] = ((uint8_t *)TENSOR(0)->data)[i] / 255.0f;",
-        json!([{"name": "image_tensor", "dtype": "uint8", "shape": [1, 1, 2, 3]}]),
-        &[("detection_scores:0", &[1, 6])],
+        "uint8_t *frame = TENSOR(0)->data;
+         FLOATS(1)[0] = frame[0] / 255.0f;
+         FLOATS(1)[1] = frame[1620 * 1920 - 1] / 255.0f;
+         float boxes[] = {0.25, 0, 0.5, 0.125, 0.5, 0.5, 0.75, 1}, region[] = {0, -420, 1920, 1920, 3, 3};
+         for (int i = 0; i < 8; i++) FLOATS(2)[i] = boxes[i];
+         for (int i = 0; i < 6; i++) FLOATS(3)[i] = region[i];",
+        json!([{"name": "image_tensor", "dtype": "uint8", "shape": [1, null, null]}]),
+        &[("detection_scores:0", &[1, 2]), ("detection_boxes:0", &[1, 2, 4]), ("image_tensor_region", &[6])],
     );
-    let frames = [&[0, 200, 0, 255, 100, 0][..], &[255; 6], &[0; 6], &[255; 2]].concat();
+    let frame = |first, last| [&[first][..], &vec![0; 1620 * 1920 - 2], &[last]].concat();
+    let frames = [frame(200, 255), frame(0, 0), frame(100, 200), vec![255; 2]].concat();
     let mut log = Vec::new();
     camera::watch(model, &frames[..], &mut log).unwrap();
-    assert_eq!(String::from_utf8(log).unwrap(), "2 objects\n6 objects\n0 objects\n");
+    let (first, second) = ("(0, 60) to (240, 540); ", "(960, 540) to (1920, 1020); ");
+    assert_eq!(String::from_utf8(log).unwrap(), format!("{first}{second}\n\n{second}\n"));
 }
 
 #[test]
