@@ -1,0 +1,1 @@
+"""Times the fitting of 1080p frames beside OpenCV."""
