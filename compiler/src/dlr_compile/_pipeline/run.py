@@ -33,7 +33,6 @@ from dlr_compile._pipeline.frames import describe_frames, require_frames, sized_
 from dlr_compile._pipeline.precision import Compiled, ModelWriter
 from dlr_compile._pipeline.samples import read_samples
 from dlr_compile._progress import say, step, warn
-from dlr_compile._recipes.platforms import Platform
 from dlr_compile._recipes.recipe import Precision, Recipe
 from dlr_compile._request import Request
 from dlr_compile._sizes.polynomial import NotFixedError
@@ -68,9 +67,9 @@ def run(request: Request) -> None:
 
 
 def _warn_of_shadowed_recipes(recipes: Sequence[Recipe]) -> None:
-    taken: dict[Platform, Recipe] = {}
+    taken: dict[str, Recipe] = {}
     for recipe in recipes:
-        if (better := taken.setdefault(recipe.platform, recipe)) != recipe:
+        if (better := taken.setdefault(recipe.platform.name, recipe)) != recipe:
             warn(
                 f"{recipe.name} will be loaded only by its name, because {better.name} runs on the "
                 "same CPUs and is more exact"
