@@ -175,6 +175,12 @@ def test_a_long_chain_with_pools_and_padded_dense_layers(platform):
     assert not {"image_copy", "max_pool_rows", "average_pool_rows"} & kinds
 
 
+def test_layers_that_move_along_different_axes_of_a_volume():
+    net = Network(X86_64_V3)
+    flat = net.conv(net.input(1, 8, 3, 4200, 1), (8, 8, 3, 3, 1))
+    net.check(net.conv(flat, (8, 8, 1, 1, 3), pads=[0, 0, 1, 0, 0, 1]))
+
+
 def test_a_large_padded_image_is_copied_a_few_rows_at_a_time():
     net = Network(X86_64_V3, *SIZES, {"n": 0, "h": 3, "w": 3}, {"n": 1, "h": 70, "w": 90})
     halving = {"strides": [2, 2], **SAME}

@@ -86,6 +86,9 @@ def _stages_from(context: Context, first: Stage) -> list[Stage]:
         stage = _stage_of(context, user)
         if isinstance(stage, Declined) or stage.windows.image is not image:
             break
+        # Of three or more axes, each layer might take another two for its rows and its pixels.
+        if stage.windows.origins != first.windows.origins:
+            break
         stages.append(stage)
     return stages
 
