@@ -38,3 +38,4 @@ pub(crate) use helpers::{check_helper, helper};
 pub(crate) use pool::{Block, Pool};
 #[cfg(feature = "relax")]
 pub(crate) use sort::order_key;
+pub(crate) use thread_pool::ThreadPool;

@@ -22,7 +22,7 @@ const SPIN_TIME_IN_A_RUN: Duration = Duration::from_millis(3);
 /// back.
 const SPIN_TIME_BETWEEN_RUNS: Duration = Duration::from_micros(200);
 
-pub(super) struct ThreadPool {
+pub(crate) struct ThreadPool {
     shared: Arc<Shared>,
     /// The threads of lanes 1 and up. Lane 0 is the caller.
     workers: Vec<JoinHandle<()>>,
