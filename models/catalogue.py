@@ -43,8 +43,15 @@ def _for_cuda(summary: str, network: str, executor: str) -> Entry:
     return Entry(summary, "relay_for_cuda", (f"onnx_{network}",), options, ("tvm", "cuda"))
 
 
-def _by_treelite(summary: str, result: str) -> Entry:
-    return Entry(summary, "forest", options={"result": result}, requirements=("extra",))
+def _by_treelite(summary: str, result: str, dtype: str = "float32") -> Entry:
+    options = {"result": result, "dtype": dtype}
+    return Entry(summary, "forest", options=options, requirements=("extra",))
+
+
+def _by_xgboost(what: str, release: str, size: str = "small") -> Entry:
+    summary = f"{what} from XGBoost, compiled by Treelite {release}"
+    options = {"release": release, "size": size}
+    return Entry(summary, "xgboost_forests", options=options, requirements=("extra",))
 
 
 CATALOGUE = {
@@ -60,8 +67,13 @@ CATALOGUE = {
     ),
     "tvm_ffi_headers": Entry("the C headers of tvm-ffi 0.1.16", "tvm_ffi_headers"),
     "photos": Entry("astronaut.png, chelsea.png and coffee.png", "photos"),
-    "treelite": _by_treelite("a small decision forest from Treelite 0.93, for libdlr", "sum"),
+    "treelite": _by_treelite("a small decision forest from Treelite 0.93", "sum"),
     "treelite_classes": _by_treelite("that forest, with a class for each tree", "class"),
+    "treelite_float64": _by_treelite("that forest in float64, from Treelite 1.3", "sum", "float64"),
+    "xgboost_0.32": _by_xgboost("small forests of each kind", "0.32"),
+    "xgboost_0.93": _by_xgboost("small forests of each kind", "0.93"),
+    "xgboost_1.3": _by_xgboost("small forests of each kind", "1.3"),
+    "xgboost_large": _by_xgboost("two forests of a usual size", "0.93", "large"),
     "onnx_ssd_mobilenet": Entry("the object detector, as ONNX", "onnx_ssd", ("photos",)),
     "onnx_resnet18": Entry("the image classifier, as ONNX", "onnx_resnet18", ("photos",)),
     "onnx_minilm": Entry("the text encoder at 32 tokens, as ONNX", "onnx_minilm"),
