@@ -1,4 +1,7 @@
-"""A script written for Amazon's package: script_for_dlr.py SSD PHOTO.npy. It prints all it sees."""
+"""A script written for Amazon's package: script_for_dlr.py SSD PHOTO.npy FOREST.
+
+It prints all it sees.
+"""
 
 import sys
 
@@ -73,6 +76,15 @@ attempt(table.get_input_dtypes)
 attempt(table.run, np.array([["2.5", "yes"], ["x", "no"]]))
 attempt(table.run, {"input": np.array([[1, "yes"]], dtype=object)})
 attempt(table.run, np.array([[1, 2, 3]]))
+
+# No value is zero, since libdlr 1.6 takes that for a missing one.
+forest = load(sys.argv[3])
+attempt(forest.get_input_dtypes)
+attempt(forest.run, np.array([[1, 2, 3, 4], [np.nan, -1, -2, np.nan]]))
+attempt(forest.run, {"data": np.array([[-1], [1], [2]])})
+attempt(forest.run, {"features": np.ones((1, 4), np.float32)})
+attempt(forest.run, np.ones((1, 5)))
+attempt(forest.run, np.ones(4))
 
 ssd = load(sys.argv[1])
 photo = np.load(sys.argv[2])

@@ -23,7 +23,8 @@ ONES = np.ones((2, 3), np.float32)
 
 def test_a_script_sees_the_same_with_the_package_or_the_library_swapped(run_python, tmp_path):
     ssd = built("ssd_mobilenet_g1")
-    script = (Path(__file__).with_name("script_for_dlr.py"), ssd, ssd / "cases/coffee/input_0.npy")
+    photo = ssd / "cases/coffee/input_0.npy"
+    script = (Path(__file__).with_name("script_for_dlr.py"), ssd, photo, built("treelite"))
     original = amazons_package(tmp_path / "original", built("libdlr") / "libdlr.so")
     swapped = amazons_package(tmp_path / "swapped", Path(find_lib_path()))
     expected = run_python(*script, package=original).splitlines()
@@ -88,14 +89,22 @@ def test_labels_are_returned(models):
     assert labels.tolist() == [["zéro", 1]]
 
 
-def test_a_forest_runs_once_the_vendors_library_is_named(monkeypatch):
+def test_a_forest_goes_to_the_vendors_library_once_that_is_named(monkeypatch):
     forest = built("treelite")
-    with pytest.raises(DLRError, match=r"Treelite.*set DLR_VENDOR_LIBRARY"):
-        dlr.DLRModel(forest)
+    (rows,), (expected,) = (read_arrays(forest / "cases/rows_8", it) for it in ("input", "output"))
+    zeros = np.zeros((1, 4))
+    np.testing.assert_array_equal(dlr.DLRModel(forest).run(rows)[0], expected)
+    assert dlr.DLRModel(forest).run(zeros)[0].tolist() == [[-1 + 2 + 8]]
     monkeypatch.setenv("DLR_VENDOR_LIBRARY", str(built("libdlr") / "libdlr.so"))
     monkeypatch.setenv("DLR_ISOLATED", "1")
-    (rows,), (expected,) = (read_arrays(forest / "cases/rows_8", it) for it in ("input", "output"))
     np.testing.assert_allclose(dlr.DLRModel(forest).run(rows)[0], expected, rtol=1e-6)
+    # libdlr 1.6 takes zeros for missing values.
+    assert dlr.DLRModel(forest).run(zeros)[0].tolist() == [[-1 + 0.5 + 8]]
+
+
+def test_a_refusal_names_the_variable_for_the_vendors_library(models):
+    with pytest.raises(DLRError, match="set DLR_VENDOR_LIBRARY"):
+        dlr.DLRModel(models / "for_gpu", "gpu")
 
 
 def test_a_pickled_model_keeps_its_replaced_weights(models):

@@ -9,6 +9,7 @@ mod custom;
 mod damage;
 mod fleets;
 mod folders;
+mod forests;
 mod graphs;
 mod inputs;
 mod integrity;

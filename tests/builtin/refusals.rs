@@ -4,7 +4,7 @@ use std::env::consts::ARCH;
 use std::fs;
 
 use dlr::ErrorKind::{InvalidModel, Unsupported};
-use dlr::{Artifact, DType, ErrorKind, Model, ModelKind, Runtime};
+use dlr::{Artifact, DType, ErrorKind, Model, Runtime};
 use dlr_testkit::{copy_of, expect_error, fixture};
 use tempfile::TempDir;
 
@@ -104,13 +104,6 @@ fn accelerators() {
     expect_refusal(&folder, Unsupported, &["TargetDeviceType", "\"inferentia\""]);
     require("CPU");
     Runtime::builtin().supports(&Artifact::open(&folder).unwrap()).unwrap();
-}
-
-#[test]
-fn treelite() {
-    let folder = never_loaded("size_t get_num_feature(void) { return 3; }");
-    fs::remove_file(folder.path().join("code.ro")).unwrap();
-    assert_eq!(expect_refusal(&folder, Unsupported, &["Treelite", "libdlr"]).kind(), ModelKind::Treelite);
 }
 
 #[test]

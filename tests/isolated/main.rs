@@ -9,6 +9,8 @@ mod subject;
 mod affinity;
 #[path = "../runtimes/behaviour.rs"]
 mod behaviour;
+#[path = "../runtimes/forests.rs"]
+mod forests;
 #[path = "../endurance/forking.rs"]
 mod forking;
 #[path = "../runtimes/state.rs"]

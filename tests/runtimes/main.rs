@@ -5,6 +5,7 @@ mod subject;
 
 mod behaviour;
 mod differential;
+mod forests;
 mod hazards;
 mod libraries;
 mod options;

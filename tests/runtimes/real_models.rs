@@ -21,6 +21,7 @@ test_on!([builtin, libdlr, libtvm]:
     ssd_from_parts_takes_its_allocator_from_the_metadata,
     resnet18_as_a_graph_matches_onnxruntime,
 );
+test_on!([builtin, libdlr]: a_forest_has_missing_values);
 
 #[test]
 fn a_network_from_the_newest_tvm_gives_exactly_its_results() {
@@ -150,14 +151,13 @@ fn resnet18_as_a_graph_matches_onnxruntime(subject: Subject) {
     check_cases(&mut subject.builder().load(&artifact).unwrap(), folder);
 }
 
-#[test]
-fn treelite_runs_on_libdlr() {
+fn a_forest_has_missing_values(subject: Subject) {
     let folder = built("treelite");
-    let mut model = Subject::Libdlr.try_load(&folder).unwrap();
+    let mut model = subject.try_load(&folder).unwrap();
     expect_error(model.last_outputs(), ErrorKind::NotRun, &[]);
     check_cases(&mut model, &folder);
     check_cases(&mut model.fork().unwrap(), &folder);
-    assert_eq!(model.allocator(), None);
+    assert_eq!(model.allocator(), (subject == Subject::Builtin).then_some(Allocator::Pooled));
 
     // The three trees give 1 for a first feature of 0.5 or more, and 0.5 and 8 for missing ones.
     model.set_input("data", &[1, 1], &[0.75_f32]).unwrap();
@@ -167,6 +167,7 @@ fn treelite_runs_on_libdlr() {
     model.set_input::<f32>("data", &[0, 4], &[]).unwrap();
     assert_eq!(model.run().unwrap().get(0).unwrap().shape(), [0, 1]);
     model.set_input("data", &[1, 5], &[0.0_f32; 5]).unwrap();
-    expect_error(model.run(), ErrorKind::ShapeMismatch, &["\"data\"", "4 or less"]);
+    let limit = if subject == Subject::Builtin { "at most 4" } else { "4 or less" };
+    expect_error(model.run(), ErrorKind::ShapeMismatch, &["\"data\"", limit]);
     check_cases(&mut model, &folder);
 }

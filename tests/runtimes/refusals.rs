@@ -16,7 +16,6 @@ test_on!([libdlr, libtvm]:
     a_device_that_the_library_lacks_is_named,
 );
 test_on!([builtin, libdlr, libtvm]: the_device_must_be_the_models, a_dependency_in_the_folder_is_found);
-test_on!([builtin, libtvm]: treelite_needs_libdlr);
 
 fn another_tvm_version_is_named(subject: Subject) {
     let other = if subject == Subject::Libdlr { Subject::Libtvm } else { Subject::Libdlr };
@@ -104,6 +103,11 @@ fn a_dependency_in_the_folder_is_found(subject: Subject) {
     check_cases(&mut subject.try_load(folder).unwrap(), fixture("add"));
 }
 
-fn treelite_needs_libdlr(subject: Subject) {
-    expect_error(subject.try_load(built("treelite")), ErrorKind::Unsupported, &["Treelite", "libdlr"]);
+#[test]
+fn libtvm_has_no_treelite() {
+    expect_error(
+        Subject::Libtvm.try_load(built("treelite")),
+        ErrorKind::Unsupported,
+        &["Treelite", "built-in"],
+    );
 }

@@ -56,16 +56,34 @@ fn an_app_runs_the_ssd_on_both() {
 }
 
 #[test]
-fn a_forest_runs_once_the_vendors_library_is_named() {
+fn a_forest_looks_the_same_on_both() {
+    let stage = linked_to_libdlr("forest");
+    let (libdlr, model) = (built("libdlr"), built("treelite"));
+    let run = |libraries: &Path, variables: &[(&str, &Path)]| {
+        let mut command = stage.command("forest", libraries);
+        String::from_utf8(output_of(command.arg(&model).envs(variables.iter().copied()))).unwrap()
+    };
+    let theirs = run(&libdlr, &[]);
+    assert!(theirs.starts_with("treelite: data") && theirs.ends_with("7.5 9.5\n"), "{theirs}");
+    let vendor = ("DLR_VENDOR_LIBRARY", &*libdlr.join("libdlr.so"));
+    let worker = ("DLR_ISOLATED", Path::new(env!("CARGO_BIN_EXE_dlr-worker")));
+    for variables in [&[][..], &[vendor], &[worker]] {
+        assert_eq!(run(&stage.ours(), variables), theirs, "{variables:?}");
+    }
+}
+
+#[test]
+fn a_forest_goes_to_the_vendors_library_once_that_is_named() {
     let stage = linked_to_libdlr("run_once");
-    let model = built("treelite");
+    // libdlr 1.6 cannot run this one, so its refusal shows which runtime was chosen.
+    let model = built("treelite_float64");
     let case = &cases(&model)[0];
     let run = || run_once(&stage, &stage.ours(), &model, &case.inputs[0]);
-    let refusal = failure_of(&mut run());
-    assert!(refusal.contains("Treelite") && refusal.contains("set DLR_VENDOR_LIBRARY"), "{refusal}");
+    check(case, &output_of(&mut run()));
+    let refusal = failure_of(run().env("DLR_VENDOR_LIBRARY", built("libdlr").join("libdlr.so")));
+    assert!(refusal.contains("this libdlr calls get_num_output_group"), "{refusal}");
     let refusal = failure_of(run().env("DLR_VENDOR_LIBRARY", our_library()));
     assert!(refusal.contains("name the libdlr.so that came with the model"), "{refusal}");
-    check(case, &output_of(run().env("DLR_VENDOR_LIBRARY", built("libdlr").join("libdlr.so"))));
 }
 
 #[test]

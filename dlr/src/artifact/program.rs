@@ -45,7 +45,7 @@ pub enum ModelKind {
     RelayVm,
     /// TVM's graph executor.
     Graph,
-    /// A decision-tree ensemble, which only libdlr runs.
+    /// A decision-tree ensemble that Treelite compiled, as Neo's XGBoost models are.
     Treelite,
     /// TVM's Relax virtual machine. Only the built-in runtime runs these models.
     Relax,

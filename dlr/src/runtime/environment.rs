@@ -19,7 +19,7 @@ impl Runtime {
     ///
     /// | Variable | Meaning |
     /// |---|---|
-    /// | `DLR_VENDOR_LIBRARY` | The path of a [`libdlr.so`](Self::libdlr), for Relay models on a GPU and for all that the built-in runtime cannot run |
+    /// | `DLR_VENDOR_LIBRARY` | The path of a [`libdlr.so`](Self::libdlr), for Relay models on a GPU, for Treelite models, and for all that the built-in runtime cannot run |
     /// | `DLR_ISOLATED` | `1` [isolates](Self::isolated) the runtime in `worker`. A path with a `/` in it names a [worker program](Worker::program) |
     ///
     /// # Errors
@@ -27,8 +27,13 @@ impl Runtime {
     pub fn from_environment(artifact: &Artifact, worker: Worker) -> Result<Self> {
         let variable = |name| env::var_os(name).filter(|value| !value.is_empty());
         let builtin = Self::builtin();
-        // Whoever names a library means it to drive the GPU, but none has Relax.
-        let prefers_vendor = artifact.default_device() != Device::Cpu && artifact.kind() != ModelKind::Relax;
+        let prefers_vendor = match artifact.kind() {
+            // Releases of DLR differ in whether a zero is a missing value, so the named one decides.
+            ModelKind::Treelite => true,
+            ModelKind::Relax => false,
+            // Whoever names a library means it to drive the GPU.
+            ModelKind::RelayVm | ModelKind::Graph => artifact.default_device() != Device::Cpu,
+        };
         let runtime = match (builtin.refusal_of_engine(artifact), variable(VENDOR_LIBRARY)) {
             (refusal, Some(path)) if refusal.is_some() || prefers_vendor => {
                 open_vendor(path.as_ref()).map_err(|error| error.within(VENDOR_LIBRARY))?

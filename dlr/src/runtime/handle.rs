@@ -27,7 +27,7 @@ pub struct Runtime {
 
 impl Runtime {
     /// This crate's own runtime, which runs models for the CPU, CUDA and OpenCL: Relay from TVM 0.7 to
-    /// 0.19, and Relax from 0.16 to 0.27.
+    /// 0.19, Relax from 0.16 to 0.27, and forests from Treelite 0.32 to 3.9.
     pub fn builtin() -> Self {
         Self::in_process(builtin::Builtin)
     }

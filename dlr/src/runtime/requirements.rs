@@ -3,7 +3,7 @@
 use dlr_sys::abi::{kDLCPU, kDLCUDA, kDLOpenCL};
 
 use super::systems::check_kernels;
-use crate::artifact::{Artifact, Program};
+use crate::artifact::{Artifact, ModelKind, Program};
 use crate::engine::Device;
 use crate::format::device::{GpuKind, device_name};
 use crate::format::library::LINKED_PARAMS;
@@ -41,6 +41,13 @@ pub(super) fn check_model(artifact: &Artifact) -> Result<()> {
     {
         bail!(Unsupported, "this Relax model cannot run: {refusal}");
     }
+    // Its functions have the names of Treelite's and other parameters, so libdlr too would crash on it.
+    ensure!(
+        !(artifact.kind() == ModelKind::Treelite && artifact.library().functions.contains("get_num_target")),
+        Unsupported,
+        "this forest was compiled by TL2cgen 1.0 or later, for Treelite 4, whose interface no release of DLR has; \
+         compile it with a release of Treelite from 0.32 to 3.9"
+    );
     artifact.check_transform()?;
     declared_device(artifact).map(drop)
 }

@@ -46,9 +46,9 @@ class DLRModel(IDLRModel):
     """A model that behaves as those of Amazon's `dlr` do.
 
     A `libdlr.so` in the model's folder is never used, whatever `use_default_dlr` says. The
-    variable DLR_VENDOR_LIBRARY names one for GPU models and those that need it, and
-    DLR_ISOLATED=1 runs each model in a worker process. DLR_VERIFY=0 loads a model that differs
-    from its manifest.
+    variable DLR_VENDOR_LIBRARY names one for GPU models, Treelite models and those that need it,
+    and DLR_ISOLATED=1 runs each model in a worker process. DLR_VERIFY=0 loads a model that
+    differs from its manifest.
     """
 
     neo_logger = _LOGGER

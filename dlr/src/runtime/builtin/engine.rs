@@ -6,8 +6,8 @@ use std::{env, thread};
 
 use dlr_sys::os;
 
-use super::{module, session, support};
-use crate::artifact::Artifact;
+use super::{module, session, support, treelite};
+use crate::artifact::{Artifact, ModelKind};
 use crate::engine::{Engine, LoadOptions, Session};
 use crate::host::Budget;
 use crate::value::{Result, limits};
@@ -29,9 +29,14 @@ impl Engine for Builtin {
         options: &LoadOptions,
         budget: &Arc<Budget>,
     ) -> Result<Box<dyn Session>> {
-        let module = Arc::new(module::Module::load(artifact, options)?);
         let threads = options.threads.unwrap_or_else(default_threads);
-        Ok(Box::new(session::VmSession::new(module, options.wanted_allocator(artifact), threads, budget)?))
+        let allocator = options.wanted_allocator(artifact);
+        if artifact.kind() == ModelKind::Treelite {
+            let forest = Arc::new(treelite::Forest::load(artifact)?);
+            return Ok(Box::new(treelite::ForestSession::new(forest, allocator, threads, budget)));
+        }
+        let module = Arc::new(module::Module::load(artifact, options)?);
+        Ok(Box::new(session::VmSession::new(module, allocator, threads, budget)?))
     }
 }
 

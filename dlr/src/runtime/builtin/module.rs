@@ -2,8 +2,8 @@
 #![allow(unsafe_code)]
 
 use std::collections::HashSet;
+use std::ptr;
 use std::sync::Arc;
-use std::{io, ptr};
 
 use dlr_sys::abi::{TVMValue, kDLCPU, kTVMArgInt, kTVMNullptr};
 use dlr_sys::{Kernel, KernelLibrary};
@@ -11,6 +11,7 @@ use dlr_sys::{Kernel, KernelLibrary};
 use super::gpu_weights::{PlacedWeight, load_program};
 use super::heap::FixedTensor;
 use super::kernel_call::Entry as KernelEntry;
+use super::library::open_library;
 use super::program::Program;
 use super::scalars::first_integer;
 use super::write_detection::ObservedWrites;
@@ -22,7 +23,7 @@ use crate::format::device::Location;
 use crate::format::graph::{Argument, Entry};
 use crate::format::library::LINKED_PARAMS;
 use crate::host::{self, ExitDelay, GpuProgram};
-use crate::value::{Error, ErrorKind, Result, bail, ensure, error};
+use crate::value::{Result, bail, ensure, error};
 
 pub(super) struct Module {
     pub program: Program,
@@ -119,7 +120,7 @@ impl Module {
                 let program = lower::lower(&[main], 0, vec![None; weights.len()], &locate);
                 (program, fixed.collect::<Result<Vec<_>>>()?, stored.values().cloned().collect())
             }
-            _ => bail!(Unsupported, "the built-in runtime runs only VM and graph models"),
+            _ => bail!(Unsupported, "the built-in VM cannot run a {} model", artifact.kind()),
         };
 
         input_locations.resize(artifact.input_info().len(), locate(0));
@@ -168,30 +169,6 @@ fn fixed_tensors(weights: &[Weight]) -> Vec<FixedTensor> {
         .iter()
         .map(|it| FixedTensor { dtype: it.dtype, shape: it.shape.clone(), data: it.bytes(), gpu: None })
         .collect()
-}
-
-fn open_library(artifact: &Artifact) -> Result<KernelLibrary> {
-    let (image, weights) = artifact.library_file().without_weights()?;
-    let dependencies: Vec<_> = artifact.dependencies().collect();
-    // SAFETY: this is where a model's native code is trusted, as the crate's documentation says.
-    // Each image was found complete when it was opened, and the helpers suit their names. The weights
-    // lie in the embedded modules, which only a runtime reads.
-    let opened = unsafe {
-        KernelLibrary::open_without(&image, weights, &dependencies, &host::callbacks(), host::helper)
-    };
-    opened.map_err(|cause| {
-        let path = artifact.library_file().path().display();
-        let is_absent = cause.to_string().contains("cannot open shared object file: No such file");
-        let is_unsupported = cause.kind() == io::ErrorKind::Unsupported;
-        let error =
-            Error::caused_by(if is_unsupported { ErrorKind::Unsupported } else { ErrorKind::Library }, cause);
-        match is_absent {
-            true => error.within(format_args!(
-                "{path} needs a shared library that must be installed or put beside it"
-            )),
-            false => error.within(format_args!("cannot load {path}")),
-        }
-    })
 }
 
 fn linked_weight(library: &KernelLibrary, lookup: Kernel, name: &str, entry: &Entry) -> Result<*const [u8]> {

@@ -6,6 +6,7 @@ use std::collections::HashSet;
 use dlr_sys::abi::kDLCPU;
 use dlr_sys::{KernelLibrary, os};
 
+use super::treelite;
 use crate::artifact::{Artifact, ModelKind, Program};
 use crate::format::device::{GpuKind, device_name};
 use crate::host;
@@ -17,11 +18,9 @@ const VENDOR_RUNTIMES: &str =
 
 pub(super) fn check(artifact: &Artifact) -> Result<()> {
     let library = artifact.library();
-    ensure!(
-        artifact.kind() != ModelKind::Treelite,
-        Unsupported,
-        "this is a Treelite model, which the built-in runtime does not run; use the libdlr runtime"
-    );
+    if artifact.kind() == ModelKind::Treelite {
+        treelite::check(artifact)?;
+    }
     let is_relax = artifact.kind() == ModelKind::Relax;
     let advice = if is_relax { "use TVM's own runtime" } else { VENDOR_RUNTIMES };
     let module = library.blob.foreign_module.as_deref();

@@ -41,8 +41,8 @@ pub(super) fn check_model(dlr: &Dlr, artifact: &Artifact) -> Result<()> {
             ensure!(
                 library.functions.contains(OLD_TREELITE_CLASSES) || !dlr.has_old_treelite,
                 Unsupported,
-                "this libdlr calls {OLD_TREELITE_CLASSES}, which the model lacks; use the libdlr that came with \
-                 the model, or compile it with the release of Treelite that this one embeds"
+                "this libdlr calls {OLD_TREELITE_CLASSES}, which the model lacks; use the built-in runtime, or the \
+                 libdlr that came with the model"
             );
             Ok(())
         }

@@ -34,7 +34,7 @@ impl Engine for &'static Tvm {
         ensure!(
             artifact.kind() != ModelKind::Treelite,
             Unsupported,
-            "this is a Treelite model, which only libdlr runs"
+            "this is a Treelite model; use the built-in runtime or libdlr"
         );
         let registers =
             |name: &str| vendor::c_string(name.as_bytes()).is_ok_and(|name| self.find(&name).is_some());
