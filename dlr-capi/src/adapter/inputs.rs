@@ -5,7 +5,7 @@ use std::ffi::c_int;
 use anyhow::{Context, Result, anyhow, ensure};
 use dlr::{DType, Model, ModelKind, TensorView};
 
-use super::description::{TensorDescription, position};
+use super::description::{TensorDescription, UNKNOWN, position};
 use super::loaded::ModelOrPipeline;
 use super::model::DlrModel;
 use crate::foreign::arguments::CallersTensor;
@@ -64,6 +64,7 @@ impl DlrModel {
     /// Copies `tensor` into the input `name`. With `is_zero_copy`, it is copied again before each
     /// run, until that input is next set.
     pub fn set_input(&mut self, name: &str, tensor: CallersTensor, is_zero_copy: bool) -> Result<()> {
+        self.check_column_count(&tensor.shape)?;
         let model = &mut self.loaded.stages_mut()[0];
         let key = Target::of(model, name).key();
         store(model, name, &tensor)?;
@@ -92,13 +93,28 @@ impl DlrModel {
         self.zero_copy_inputs.iter().try_for_each(|(name, tensor)| store(model, name, tensor))
     }
 
-    /// Updates a Treelite model's output shape for an input of `shape`. The new row count applies
+    /// Fails if `shape` has more columns than a Treelite model has features. A run would fail too, but
+    /// DLR refuses the input when it is set.
+    fn check_column_count(&self, shape: &[usize]) -> Result<()> {
+        if self.loaded.first().artifact().kind() == ModelKind::Treelite
+            && let (&[_, features], &[_, columns]) = (&self.inputs[0].dims[..], shape)
+        {
+            ensure!(
+                features == UNKNOWN || columns as i64 <= features,
+                "input \"data\": expected at most {features} columns, one for each of the model's features, found {columns}"
+            );
+        }
+        Ok(())
+    }
+
+    /// Updates a Treelite model's shapes for an input of `shape`. The new row count applies
     /// as soon as the input is set, so the last run's results are discarded.
     fn update_row_count(&mut self, shape: &[usize]) {
         if let (ModelOrPipeline::Single(model), [output], &[rows, _]) =
             (&self.loaded, &mut self.outputs[..], shape)
             && model.artifact().kind() == ModelKind::Treelite
         {
+            self.inputs[0].dims[0] = rows as i64;
             output.description.dims[0] = rows as i64;
             self.has_results = false;
         }

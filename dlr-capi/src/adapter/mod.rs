@@ -3,6 +3,7 @@
 
 pub mod description;
 pub mod files;
+mod forest;
 mod inputs;
 mod loaded;
 pub mod model;

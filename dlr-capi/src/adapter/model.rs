@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use dlr::{Artifact, Device, Model, ModelKind, Pipeline};
 
 use super::description::{JSON, TensorDescription, UNKNOWN, c_name, position};
+use super::forest;
 use super::loaded::{self, ModelOrPipeline};
 use crate::foreign::arguments::CallersTensor;
 use crate::foreign::memory::{ExportedBuffer, Hooks};
@@ -55,8 +56,14 @@ impl DlrModel {
     fn new(mut loaded: ModelOrPipeline, hooks: Option<Hooks>) -> Result<Self> {
         let last = loaded.stages_mut().last_mut().context("a pipeline needs a model")?;
         let outputs = describe_outputs(last)?;
-        let first = loaded.first().artifact();
+        let first = &mut loaded.stages_mut()[0];
+        let is_forest = first.artifact().kind() == ModelKind::Treelite;
+        let features = if is_forest { forest::features(first)? } else { None };
+        let first = first.artifact();
         let mut inputs = first.input_info().iter().map(TensorDescription::new).collect::<Result<Vec<_>>>()?;
+        if let Some(features) = features {
+            inputs[0].dims[1] = features;
+        }
         if first.takes_table() {
             // As in DLR, a table is reported as one JSON input with the shape of the first input
             // tensor.
@@ -124,7 +131,7 @@ fn describe_outputs(model: &mut Model) -> Result<Vec<Output>> {
             false => TensorDescription::new(info)?,
         };
         if artifact.kind() == ModelKind::Treelite && !has_labels {
-            description.dims = vec![UNKNOWN, treelite_columns(model)?];
+            description.dims = vec![UNKNOWN, forest::result_columns(model)?];
         }
         outputs.push(Output {
             reported_dims: description.dims.clone(),
@@ -134,13 +141,4 @@ fn describe_outputs(model: &mut Model) -> Result<Vec<Output>> {
         });
     }
     Ok(outputs)
-}
-
-/// Finds the number of output columns of a Treelite model by running it on one row of missing
-/// values. Callers need that number before the first run, to size their buffers.
-fn treelite_columns(model: &mut Model) -> Result<i64> {
-    model.set_input(0, &[1, 1], &[f32::NAN])?;
-    let columns = model.run()?.get(0)?.element_count();
-    model.clear_inputs();
-    Ok(columns as i64)
 }
