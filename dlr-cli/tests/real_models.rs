@@ -56,6 +56,15 @@ fn libdlr_is_taken_from_a_path_or_from_the_models_folder() {
 }
 
 #[test]
+fn a_forest_needs_no_vendors_library() {
+    let scratch = Scratch::new();
+    scratch.copy(built("treelite"), "forest");
+    assert_has(&scratch.dlr("test forest --isolated").succeeds(), &["1 case passed"]);
+    assert_has(&scratch.dlr("run forest -i data=forest/cases/rows_8/input_0.npy").succeeds(), &["[8, 1]"]);
+    assert_has(&scratch.dlr("profile forest").succeeds(), &["predict"]);
+}
+
+#[test]
 fn a_prompt_and_its_tokens_are_timed_apart() {
     let scratch = Scratch::with(&["add"]);
     scratch.copy(built("tiny_decoder"), "decoder");
