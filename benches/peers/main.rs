@@ -4,6 +4,7 @@
 //! `cargo bench --bench peers -- --cuda [FILTER] [--save] [--quick]`
 //! `cargo bench --bench peers -- --zoo [MODEL...] [--save] [--svg] [--quick]`
 //! `cargo bench --bench peers -- --variants [MODEL...] [--save] [--quick]`
+//! `cargo bench --bench peers -- --forests [FILTER] [--save] [--quick]`
 //!
 //! `FILTER` keeps the comparisons whose titles contain it. `--save` puts the tables that were measured
 //! into the manual's page of rows, and `--svg` draws its chart. `--quick` shows that it all works, with
@@ -13,6 +14,7 @@
 //! machine's speed falls on all alike, and those that wait are stopped, so that none can spin.
 
 mod chart;
+mod forests;
 mod machine;
 mod measure;
 mod page;
@@ -50,6 +52,7 @@ fn main() -> Result<()> {
     let mut is_cuda = false;
     let mut is_zoo = false;
     let mut is_variants = false;
+    let mut is_forests = false;
     let mut effort = Effort::FULL;
     for argument in &arguments {
         match argument.as_str() {
@@ -59,9 +62,12 @@ fn main() -> Result<()> {
             "--cuda" => is_cuda = true,
             "--zoo" => is_zoo = true,
             "--variants" => is_variants = true,
+            "--forests" => is_forests = true,
             "--quick" => effort = Effort::QUICK,
             flag if flag.starts_with('-') => {
-                bail!("expected a filter, --cuda, --zoo, --variants, --save, --svg or --quick, found {flag}")
+                bail!(
+                    "expected a filter, --cuda, --zoo, --variants, --forests, --save, --svg or --quick, found {flag}"
+                )
             }
             text => words.push(text.to_lowercase()),
         }
@@ -70,6 +76,9 @@ fn main() -> Result<()> {
     let machine = machine::describe()?;
     if is_variants {
         return publish(&zoo::compare_variants(&words, &machine, effort)?, saves);
+    }
+    if is_forests {
+        return publish(&forests::compare(&words, &machine, effort)?, saves);
     }
     if is_cuda {
         let machine = format!("{}, with {machine}", machine::describe_gpu()?);

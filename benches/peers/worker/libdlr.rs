@@ -17,7 +17,7 @@ pub fn open(library: &str) -> Result<&'static LibDlr> {
     Ok(Box::leak(Box::new(unsafe { LibDlr::new(library) }?)))
 }
 
-fn check(api: &LibDlr, status: c_int) -> Result<()> {
+pub fn check(api: &LibDlr, status: c_int) -> Result<()> {
     // SAFETY: the last error is a C string.
     ensure!(status == 0, "libdlr: {}", unsafe { CStr::from_ptr(api.DLRGetLastError()) }.to_string_lossy());
     Ok(())

@@ -2,6 +2,7 @@
 
 mod engine;
 mod libdlr;
+mod libdlr_forest;
 mod relax;
 mod tvm;
 
@@ -66,7 +67,9 @@ pub fn serve(arguments: &[String]) -> Result<()> {
         }
         Peer::Libdlr => {
             let api = libdlr::open(library)?;
-            Box::new(move || Ok(vec![libdlr::load(api, model)?]))
+            let is_forest = model.parent().is_some_and(|folder| folder.ends_with("xgboost_large"));
+            let load = if is_forest { libdlr_forest::load } else { libdlr::load };
+            Box::new(move || Ok(vec![load(api, model)?]))
         }
         Peer::Isolated => Box::new(|| {
             let runtime = Runtime::builtin().isolated(Worker::this_program());
