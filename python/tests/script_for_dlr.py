@@ -78,8 +78,9 @@ attempt(table.run, {"input": np.array([[1, "yes"]], dtype=object)})
 attempt(table.run, np.array([[1, 2, 3]]))
 
 # No value is zero, since libdlr 1.6 takes that for a missing one.
-forest = load(sys.argv[3])
-attempt(forest.get_input_dtypes)
+forest = dlr.DLRModel(sys.argv[3])
+for question in (forest.get_input_names, forest.get_input_dtypes, forest.get_output_dtypes):
+    attempt(question)
 attempt(forest.run, np.array([[1, 2, 3, 4], [np.nan, -1, -2, np.nan]]))
 attempt(forest.run, {"data": np.array([[-1], [1], [2]])})
 attempt(forest.run, {"features": np.ones((1, 4), np.float32)})
