@@ -154,6 +154,7 @@ def test_the_check_blames_a_wrong_frame_kernel(compile_model, monkeypatch):
         ("float[1, 3, 8]", {}, r"images of 1 or 3 channels, as nchw or nhwc, found \[1, 3, 8\]"),
         ("float[1, 4, 8, 8]", {}, r"'image' to be images of 1 or 3 channels"),
         ("float[1, 3, 8, 8]", {"layout": "nhwc"}, r"as nhwc, found \[1, 3, 8, 8\]"),
+        ("float[1, c, 8, 8]", {}, "if its channels are open, fix them with --dim"),
         ("float[1, 3, 8, 3]", {}, "add --layout nchw or --layout nhwc"),
         ("float[1, 3, h, w]", {}, "add --dim h=SIZE --dim w=SIZE"),
         ("int32[1, 3, 8, 8]", {}, "to hold floats or uint8, found int32"),

@@ -81,9 +81,13 @@ def _layout(name: str, shape: Sequence[int | str], given: str | None) -> str:
     layouts = [given] if given else [*_CHANNEL_AXES]
     fitting = [it for it in layouts if len(shape) == 4 and shape[_CHANNEL_AXES[it]] in (1, 3)]
     if not fitting:
+        may_be_open = len(shape) == 4 and any(
+            isinstance(shape[_CHANNEL_AXES[it]], str) for it in layouts
+        )
+        way_out = "; if its channels are open, fix them with --dim" if may_be_open else ""
         raise CompileError(
             f"expected input {name!r} to be images of 1 or 3 channels, as {' or '.join(layouts)}, "
-            f"found {list(shape)}"
+            f"found {list(shape)}{way_out}"
         )
     if len(fitting) > 1:
         raise CompileError(
