@@ -250,6 +250,8 @@ def test_dlr_run_turns_a_jpeg_upright_and_names_a_damaged_one(compile_model, tmp
     assert_within_a_level(np.load(tmp_path / "0.npy")[0, :, 0, 0], np.array([200, 200, 0, 0]))
     assert np.load(tmp_path / "1.npy")[2:4].tolist() == [32, 64]
 
+    path.write_bytes(path.read_bytes()[:-9])
+    assert "the JPEG is cut short" in dlr("run", folder, "-i", f"image={path}").stderr
     path.write_text("no photo")
     result = dlr("run", folder, "-i", f"image={path}")
     assert result.returncode == 1

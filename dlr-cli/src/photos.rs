@@ -1,10 +1,14 @@
 //! PNG and JPEG files, as the frames that a camera would have given.
 
+use std::fs::File;
+use std::io::{Cursor, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use dlr::{Artifact, Tensor};
-use image::{DynamicImage, ImageDecoder, ImageReader, Rgb, RgbImage};
+use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, Rgb, RgbImage};
+
+const MAX_FILE_BYTES: u64 = 256 << 20;
 
 /// Whether a file is named as a photo. Its contents are not tried, since it may be a pipe.
 pub fn is_photo(path: &Path) -> bool {
@@ -14,12 +18,37 @@ pub fn is_photo(path: &Path) -> bool {
 
 /// Decodes a photo, and turns it upright as its EXIF data says.
 pub fn open(path: &Path) -> Result<RgbImage> {
-    let mut decoder = ImageReader::open(path)?.with_guessed_format()?.into_decoder()?;
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "expected a photo of at most {MAX_FILE_BYTES} bytes");
+    let reader =
+        ImageReader::with_format(Cursor::new(&bytes), ImageFormat::from_path(path)?).with_guessed_format()?;
+    let is_jpeg = reader.format() == Some(ImageFormat::Jpeg);
+    let mut decoder = reader.into_decoder()?;
+    ensure!(!is_jpeg || has_end_marker(&bytes), "the JPEG is cut short: it has no end marker");
     image::Limits::default().reserve(decoder.total_bytes())?;
     let orientation = decoder.orientation()?;
     let mut photo = DynamicImage::from_decoder(decoder)?;
     photo.apply_orientation(orientation);
     Ok(photo.into_rgb8())
+}
+
+/// Whether a JPEG's image data ends properly. The decoder would make up what is missing.
+fn has_end_marker(jpeg: &[u8]) -> bool {
+    const FILL: u8 = 0xFF;
+    const START_OF_SCAN: u8 = 0xDA;
+    const END_OF_IMAGE: u8 = 0xD9;
+    // The segments before the first scan are skipped, since a thumbnail in one has an end of its own.
+    let mut rest = jpeg.get(2..).unwrap_or_default();
+    while let [FILL, marker, high, low, ..] = *rest {
+        let length = match marker {
+            START_OF_SCAN => break,
+            FILL => 1,
+            _ => 2 + usize::from(u16::from_be_bytes([high, low])),
+        };
+        rest = rest.get(length..).unwrap_or_default();
+    }
+    rest.windows(2).any(|pair| pair == [FILL, END_OF_IMAGE])
 }
 
 /// An input that takes frames, as the metadata's `Frames` describes it.
