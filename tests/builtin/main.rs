@@ -33,6 +33,7 @@ mod sorting;
 mod state;
 mod stopping;
 mod table_cells;
+mod table_columns;
 mod tables;
 mod tensors;
 #[cfg(target_os = "linux")]

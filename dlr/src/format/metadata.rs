@@ -13,8 +13,15 @@ use super::{duplicate_keys, stray_keys};
 use crate::value::{DType, Dim, Result, TensorInfo, bail, limits};
 
 /// The top-level keys that decide what a model accepts and how it runs.
-const SECTIONS: &[&str] =
-    &["Model", "Requirements", "DimensionNames", "InputRules", "DataTransform", "KeyValueCaches"];
+const SECTIONS: &[&str] = &[
+    "Model",
+    "Requirements",
+    "DimensionNames",
+    "InputRules",
+    "DataTransform",
+    "TableColumns",
+    "KeyValueCaches",
+];
 /// The top-level keys that a variant of a fleet may have of its own. No run depends on them.
 const VARIANT_SECTIONS: [&str; 3] = ["Provenance", "KernelNodes", "InputHints"];
 
@@ -84,7 +91,7 @@ impl Metadata {
     }
 
     pub fn transform(&self, inputs: &[TensorInfo], outputs: Option<&[TensorInfo]>) -> Result<DataTransform> {
-        DataTransform::read(&Node::root(&self.document)?.key("DataTransform"), inputs, outputs)
+        DataTransform::read(&Node::root(&self.document)?, inputs, outputs)
     }
 
     /// The value at a dotted path, in which a number picks an item of a list.

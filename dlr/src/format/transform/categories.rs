@@ -12,24 +12,33 @@ use crate::value::Result;
 pub(super) const UNKNOWN: f32 = -1.0;
 
 #[derive(Debug)]
-pub(super) struct Categories {
-    by_text: BTreeMap<String, f32>,
+pub(super) struct Categories<Code = f32> {
+    by_text: BTreeMap<String, Code>,
     /// The codes of the categories whose text is a number, by the bits of its `f64`. A code is
     /// `None` if several categories are the same number.
-    by_value: HashMap<u64, Option<f32>>,
+    by_value: HashMap<u64, Option<Code>>,
 }
 
 impl Categories {
     pub fn read(stated: Node) -> Result<Self> {
-        let by_text =
-            stated.entries(|code| json_number(code.value).ok_or_else(|| code.expected("a number")))?;
+        stated.entries(|code| json_number(code.value).ok_or_else(|| code.expected("a number"))).map(Self::new)
+    }
+
+    /// Returns the code of `cell` as [`find`](Self::find) does, with `UNKNOWN` for no category.
+    pub fn code_of(&self, cell: &Value) -> Option<f32> {
+        self.find(cell).map(|code| code.unwrap_or(UNKNOWN))
+    }
+}
+
+impl<Code: Copy> Categories<Code> {
+    pub fn new(by_text: BTreeMap<String, Code>) -> Self {
         let mut by_value = HashMap::new();
         for (text, &code) in &by_text {
             if let Some(value) = text.trim().parse().ok().filter(|value: &f64| value.is_finite()) {
                 by_value.entry(value.to_bits()).and_modify(|it| *it = None).or_insert(Some(code));
             }
         }
-        Ok(Self { by_text, by_value })
+        Self { by_text, by_value }
     }
 
     /// Whether the column has no categories, which means that it holds numbers.
@@ -44,10 +53,10 @@ impl Categories {
         are_names || cell.as_str().is_some_and(|text| self.by_text.contains_key(text))
     }
 
-    /// Returns the code of `cell`. Categories are text, so a number or a boolean matches the
-    /// category that spells it. The result is `None` for a list, an object, or a number that
-    /// several categories spell.
-    pub fn code_of(&self, cell: &Value) -> Option<f32> {
+    /// Returns the code of `cell`, or `Some(None)` if it is no category. Categories are text, so a
+    /// number or a boolean matches the category that spells it. The result is `None` for a list, an
+    /// object, or a number that several categories spell.
+    pub fn find(&self, cell: &Value) -> Option<Option<Code>> {
         let spelt = |text: &str| self.by_text.get(text).copied();
         let code = match cell {
             Value::Null => None,
@@ -58,12 +67,13 @@ impl Categories {
                 // From 2^53 on, different integers share an `f64`, so only the exact text can
                 // match.
                 None if number.as_f64()?.abs() < 2_f64.powi(53) => {
-                    return self.by_value.get(&number.as_f64()?.to_bits()).copied().unwrap_or(Some(UNKNOWN));
+                    let found = self.by_value.get(&number.as_f64()?.to_bits());
+                    return found.map_or(Some(None), |code| code.map(Some));
                 }
                 code => code,
             },
             Value::Array(_) | Value::Object(_) => return None,
         };
-        Some(code.unwrap_or(UNKNOWN))
+        Some(code)
     }
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::categories::{self, Categories};
 use super::dates;
 use super::numbers::{self, NumericCell};
-use super::table::Table;
+use super::table::{Table, text_of};
 use super::words::Vocabulary;
 use crate::format::json::Node;
 use crate::value::{DType, Result, Tensor, limits};
@@ -124,9 +124,4 @@ impl Context<'_> {
             }
         })
     }
-}
-
-/// Returns the text of a cell. A null date or text counts as an empty one.
-fn text_of(cell: &Value) -> Option<&str> {
-    if cell.is_null() { Some("") } else { cell.as_str() }
 }

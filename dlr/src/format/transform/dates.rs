@@ -8,6 +8,7 @@ use std::ops::RangeInclusive;
 
 use super::calendar::{date_of, month_of, week_of, weekday_of, year_of};
 use super::numbers::strip_word;
+use super::table::means_missing;
 
 /// The number of features: weekday from Monday as 1, year, hour, minute, second, month and ISO
 /// week.
@@ -15,8 +16,6 @@ pub(super) const FEATURES: usize = 7;
 
 /// The features that DLR produces for an empty cell.
 const MISSING: [f32; FEATURES] = [7.0, 1900.0, 0.0, 0.0, 0.0, 1.0, 52.0];
-/// How spreadsheets, databases and Python write a missing value.
-const WORDS_FOR_MISSING: [&str; 10] = ["", "?", "-", "na", "n/a", "#n/a", "nan", "nat", "none", "null"];
 
 const MONTHS: [&str; 12] = [
     "january",
@@ -41,7 +40,7 @@ type Time = [i64; 3];
 /// of a time without one.
 pub(super) fn features(text: &str, today: i64) -> Option<[f32; FEATURES]> {
     let text = text.trim();
-    if WORDS_FOR_MISSING.iter().any(|word| word.eq_ignore_ascii_case(text)) {
+    if means_missing(text) {
         return Some(MISSING);
     }
     let bare_time = || Some((today, Scanner(text).time_to_end(false)?));

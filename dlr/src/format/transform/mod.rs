@@ -1,5 +1,5 @@
 //! Neo's `DataTransform`, which converts a JSON table to a model's inputs, and output classes to
-//! labels.
+//! labels; and our compiler's `TableColumns`, which does the former for columns of any type.
 
 mod calendar;
 mod categories;
@@ -9,4 +9,5 @@ pub(crate) mod labels;
 mod numbers;
 pub(crate) mod plan;
 mod table;
+mod table_columns;
 mod words;

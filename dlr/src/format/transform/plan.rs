@@ -1,36 +1,44 @@
-//! The metadata's `DataTransform`, checked against a model's inputs and outputs.
+//! The metadata's `DataTransform` and `TableColumns`, checked against a model's inputs and outputs.
 
 use std::collections::BTreeMap;
 
 use super::columns::{ColumnTransform, Context};
 use super::labels::{LabelMap, plain_integer};
-use super::table::Table;
+use super::table::{self, Table};
+use super::table_columns::encoding::TableColumns;
 use crate::format::json::Node;
 use crate::value::{DType, Dim, Result, Tensor, TensorInfo, bail, ensure, limits};
 
 #[derive(Debug, Default)]
 pub(crate) struct DataTransform {
-    /// The transform for each input, if the model takes a table.
+    /// Neo's transform for each input, if it has those.
     inputs: Option<Vec<ColumnTransform>>,
+    /// How the inputs are made from a table, if our compiler stated that and Neo's transforms are absent.
+    columns: Option<TableColumns>,
     /// The labels of each output that has any, by its index.
     labels: BTreeMap<usize, LabelMap>,
 }
 
 impl DataTransform {
     pub(in crate::format) fn read(
-        stated: &Node,
+        metadata: &Node,
         inputs: &[TensorInfo],
         outputs: Option<&[TensorInfo]>,
     ) -> Result<Self> {
+        let stated = metadata.key("DataTransform");
         stated.require_any_key_of(&["Input", "Output"])?;
         let input = stated.key("Input");
         input.require_any_key_of(&["ColumnTransform"])?;
-        let inputs = input.key("ColumnTransform").optional(|list| read_transforms(list, inputs))?;
-        Ok(Self { inputs, labels: read_labels(&stated.key("Output"), outputs)? })
+        let transforms = input.key("ColumnTransform").optional(|list| read_transforms(list, inputs))?;
+        let columns = match transforms {
+            Some(_) => None,
+            None => metadata.key("TableColumns").optional(|stated| TableColumns::read(stated, inputs))?,
+        };
+        Ok(Self { inputs: transforms, columns, labels: read_labels(&stated.key("Output"), outputs)? })
     }
 
     pub fn takes_table(&self) -> bool {
-        self.inputs.is_some()
+        self.inputs.is_some() || self.columns.is_some()
     }
 
     pub fn labels(&self, output: usize) -> Option<&LabelMap> {
@@ -40,8 +48,12 @@ impl DataTransform {
     /// Encodes a table as a tensor for each input. `today`, in days since 1970, is the date of a
     /// time without one.
     pub fn encode(&self, json: &[u8], inputs: &[TensorInfo], today: i64) -> Result<Vec<Tensor>> {
+        let document = table::parse_json(json)?;
+        if let Some(columns) = &self.columns {
+            return columns.encode(document);
+        }
         let transforms = self.inputs.as_deref().unwrap_or_default();
-        let table = Table::parse(json)?;
+        let table = Table::new(table::split_frame(document).1)?;
         for (transform, input) in transforms.iter().zip(inputs) {
             if let (ColumnTransform::Float, Some(&[_, Dim::Fixed(width)])) = (transform, input.dims()) {
                 table.check_width(width)?;

@@ -10,13 +10,39 @@ pub(super) struct Table {
     rows: Vec<Vec<Value>>,
 }
 
+/// Parses the JSON text of a table.
+pub(super) fn parse_json(text: &[u8]) -> Result<Value> {
+    limits::check("the size in bytes", text.len() as u64, limits::TABLE_BYTES)?;
+    json::parse(text).map_err(|error| match error.kind() {
+        ErrorKind::InvalidModel => Error::new(ErrorKind::InvalidInput, error),
+        _ => error,
+    })
+}
+
+/// Takes a data frame, as pandas writes one with `orient="split"`, apart into the names of its columns
+/// and its rows. Any other document is rows without names.
+pub(super) fn split_frame(document: Value) -> (Option<Value>, Value) {
+    match document {
+        Value::Object(mut frame) if frame.contains_key("columns") && frame.contains_key("data") => {
+            (frame.remove("columns"), frame.remove("data").unwrap_or_default())
+        }
+        rows => (None, rows),
+    }
+}
+
+/// Returns the text of a cell. A null date or text counts as an empty one.
+pub(super) fn text_of(cell: &Value) -> Option<&str> {
+    if cell.is_null() { Some("") } else { cell.as_str() }
+}
+
+/// Whether `text` is how spreadsheets, databases and Python write a missing value.
+pub(super) fn means_missing(text: &str) -> bool {
+    const WORDS: [&str; 10] = ["", "?", "-", "na", "n/a", "#n/a", "nan", "nat", "none", "null"];
+    WORDS.iter().any(|word| text.trim().eq_ignore_ascii_case(word))
+}
+
 impl Table {
-    pub fn parse(text: &[u8]) -> Result<Self> {
-        limits::check("the size in bytes", text.len() as u64, limits::TABLE_BYTES)?;
-        let document = json::parse(text).map_err(|error| match error.kind() {
-            ErrorKind::InvalidModel => Error::new(ErrorKind::InvalidInput, error),
-            _ => error,
-        })?;
+    pub fn new(document: Value) -> Result<Self> {
         let items = match document {
             Value::Array(items) if !items.is_empty() => items,
             other => bail!(InvalidInput, "expected a list of one row or more, found {}", describe(&other)),
@@ -44,6 +70,10 @@ impl Table {
 
     pub fn width(&self) -> usize {
         self.rows[0].len()
+    }
+
+    pub fn cell(&self, row: usize, column: usize) -> Option<&Value> {
+        self.rows.get(row)?.get(column)
     }
 
     /// Reads a cell with `read`. If that gives `None`, the error names the cell and says what was
