@@ -201,6 +201,12 @@ impl Model {
         self.artifact.takes_table()
     }
 
+    /// Whether DLR's API shows a table in place of the inputs. It does not if they are all plain numbers.
+    #[getter]
+    fn needs_table(&self) -> bool {
+        self.takes_table() && !self.artifact.metadata("TableColumns.AllNumbers").unwrap_or(false)
+    }
+
     #[getter]
     fn inputs(&self) -> Vec<Declared> {
         self.artifact.input_info().iter().map(declared).collect()

@@ -27,6 +27,9 @@ def models(tmp_path_factory):
     link_fixture("empty", folder / "table", DataTransform=_TRANSFORM)
     floats = {"Input": {"ColumnTransform": [{"Type": "Float"}]}}
     link_fixture("empty", folder / "table_only", DataTransform=floats)
+    numbers = [{"Type": "Numbers", "Column": 0, "Count": 2}]
+    columns = {"Count": 2, "Names": ["a", "b"], "AllNumbers": True, "Inputs": numbers}
+    link_fixture("empty", folder / "named_columns", TableColumns=columns)
     link_fixture("add", folder / "for_gpu", Requirements={"TargetDeviceType": "gpu"})
     (link_fixture("graph", folder / "bare_graph") / "compiled.meta").unlink()
     (link_fixture("add", folder / "bare_add") / "compiled.meta").unlink()

@@ -82,6 +82,12 @@ def test_a_scalar_can_be_given(models, steps):
     assert y.tolist() == [3] * 16
 
 
+def test_a_model_of_numbers_keeps_its_tensors_though_it_takes_a_table(models):
+    model = dlr.DLRModel(models / "named_columns")
+    assert model.get_input_names() == ["x"]
+    assert model.run(np.array([[1, 2]], "float32"))[1].tolist() == [[2, 4]]
+
+
 def test_labels_are_returned(models):
     model = dlr.DLRModel(models / "table")
     assert model.get_output_dtypes() == ["json", "float32"]

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from types import MappingProxyType
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import dlr
@@ -228,6 +229,19 @@ def test_a_ragged_row_is_named(models):
 def test_a_cell_that_json_lacks_is_named(models):
     with pytest.raises(errors.TypeMismatchError, match=r"row 1, column 0.*found bytes"):
         dlr.Model(models / "table").run(table=[[1, "yes"], [b"2", "no"]])
+
+
+def test_named_columns_may_come_in_any_order(models):
+    frame = pd.DataFrame({"b": pd.array([2, None], "Int64"), "more": "text", "a": [1.5, 3]})
+    records = [{"b": np.int64(2), "a": 1.5}, {"a": 3, "b": np.nan}]
+    for table in (frame, records, pd.DataFrame([[1.5, 2], [3, None]])):
+        doubled = dlr.Model(models / "named_columns").run(table=table)["doubled"]
+        np.testing.assert_array_equal(doubled, [[3, 4], [6, np.nan]])
+
+
+def test_a_model_without_names_takes_a_frame_in_order(models):
+    outputs = dlr.Model(models / "table_only").run(table=pd.DataFrame({"b": [1], "a": [2]}))
+    assert outputs["doubled"].tolist() == [[2, 4]]
 
 
 def test_a_masked_cell_is_missing(models):

@@ -4,7 +4,7 @@
 use std::ffi::{CString, c_int};
 
 use anyhow::{Context, Result, anyhow};
-use dlr::TensorInfo;
+use dlr::{Artifact, TensorInfo};
 
 /// The dtype name that DLR reports for a table and for labels.
 pub const JSON: &str = "json";
@@ -48,4 +48,10 @@ pub fn element_count(dims: &[i64]) -> Result<i64> {
 pub(super) fn position(role: &str, index: c_int, count: usize) -> Result<usize> {
     let position = usize::try_from(index).ok().filter(|&position| position < count);
     position.with_context(|| format!("no {role} {index}: the model has {count}"))
+}
+
+/// Whether a table stands in the place of the model's inputs. It does not if its columns are all
+/// plain numbers, which a C program would rather pass as the tensors that they are.
+pub(super) fn needs_table(artifact: &Artifact) -> bool {
+    artifact.takes_table() && !artifact.metadata("TableColumns.AllNumbers").unwrap_or(false)
 }

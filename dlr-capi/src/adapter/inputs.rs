@@ -5,7 +5,7 @@ use std::ffi::c_int;
 use anyhow::{Context, Result, anyhow, ensure};
 use dlr::{DType, Model, ModelKind, TensorView};
 
-use super::description::{TensorDescription, UNKNOWN, position};
+use super::description::{TensorDescription, UNKNOWN, needs_table, position};
 use super::loaded::ModelOrPipeline;
 use super::model::DlrModel;
 use crate::foreign::arguments::CallersTensor;
@@ -19,12 +19,15 @@ enum Target<'n> {
 }
 
 impl<'n> Target<'n> {
-    /// Resolves `name`. As in DLR, a table and a Treelite model's only input accept any name.
+    /// Resolves `name`. As in DLR, a table and a Treelite model's only input accept any name. A model
+    /// that keeps its tensors as inputs takes a table under the name `table`.
     fn of(model: &Model, name: &'n str) -> Self {
         let artifact = model.artifact();
         if !artifact.has_input(name) && artifact.weight_names().any(|weight| weight == name) {
             Self::Weight(name)
-        } else if artifact.takes_table() {
+        } else if needs_table(artifact)
+            || (artifact.takes_table() && name == "table" && !artifact.has_input(name))
+        {
             Self::Table
         } else if artifact.kind() == ModelKind::Treelite {
             Self::Input("data")

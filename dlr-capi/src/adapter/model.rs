@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use dlr::{Artifact, Device, Model, ModelKind, Pipeline};
 
-use super::description::{JSON, TensorDescription, UNKNOWN, c_name, position};
+use super::description::{JSON, TensorDescription, UNKNOWN, c_name, needs_table, position};
 use super::forest;
 use super::loaded::{self, ModelOrPipeline};
 use crate::foreign::arguments::CallersTensor;
@@ -64,7 +64,7 @@ impl DlrModel {
         if let Some(features) = features {
             inputs[0].dims[1] = features;
         }
-        if first.takes_table() {
+        if needs_table(first) {
             // As in DLR, a table is reported as one JSON input with the shape of the first input
             // tensor.
             let dims = inputs.first().map_or(vec![UNKNOWN; 2], |input| input.dims.clone());

@@ -54,6 +54,7 @@ impl Inspect {
             outputs: artifact.output_info().map(|outputs| outputs.iter().map(Declared::from).collect()),
             input_rules: artifact.input_rules().collect(),
             takes_table: artifact.takes_table(),
+            table_columns: artifact.metadata("TableColumns.Names").unwrap_or_default(),
             labelled_outputs: output_names.filter(|name| artifact.has_labels(name)).collect(),
             provenance: artifact.provenance().map(Provenance::from),
             warnings: artifact.warnings().collect(),
@@ -89,6 +90,8 @@ struct Description<'a> {
     outputs: Option<Vec<Declared<'a>>>,
     input_rules: Vec<&'a str>,
     takes_table: bool,
+    #[serde(skip)]
+    table_columns: Vec<String>,
     labelled_outputs: Vec<&'a str>,
     provenance: Option<Provenance<'a>>,
     /// The model's warnings. The text form omits them, since they go to standard error.
@@ -140,6 +143,9 @@ impl Description<'_> {
         facts.push(("Weights", ByteSize(self.weight_bytes as u64).to_string()));
         if self.takes_table {
             facts.push(("Takes", "a JSON table, from which its inputs are made".into()));
+        }
+        if !self.table_columns.is_empty() {
+            facts.push(("Its columns", self.table_columns.join(", ")));
         }
         if !self.labelled_outputs.is_empty() {
             facts.push(("Has labels for", self.labelled_outputs.join(", ")));

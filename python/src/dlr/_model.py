@@ -117,7 +117,7 @@ class Model:
 
     @property
     def takes_table(self) -> bool:
-        """Whether the metadata's DataTransform makes the inputs from a table."""
+        """Whether the metadata says how to make the inputs from a table."""
         return self._native.takes_table
 
     @property
@@ -139,7 +139,7 @@ class Model:
 
         Args:
             inputs: Arrays by name, each of its input's dtype. Any other input keeps its value.
-            table: Rows, or their JSON, for a model that `takes_table`.
+            table: Rows, their JSON or a data frame, for a model that `takes_table`.
             timeout: The seconds after which the run gives up. A wait for its turn does not count.
             cancel: A token by which another thread can stop the run.
         """

@@ -1,16 +1,24 @@
-"""Encodes tables as JSON and decodes labels from it, for models with a DataTransform."""
+"""Encodes tables as JSON and decodes labels from it, for the models that have those."""
 
 import json
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 
 from dlr._arrays import Array
 from dlr.errors import TypeMismatchError
 
-Table = str | bytes | Array | Sequence[Sequence[object]]
+
+class _Frame(Protocol):
+    """A data frame, such as one of pandas."""
+
+    @property
+    def columns(self) -> Any: ...  # noqa: ANN401
+
+
+Table = str | bytes | Array | _Frame | Sequence[Sequence[object] | Mapping[str, object]]
 
 
 def to_json(table: Table) -> bytes:
@@ -20,20 +28,28 @@ def to_json(table: Table) -> bytes:
         return table.encode()
     rows = np.asanyarray(table).tolist() if hasattr(table, "__array__") else table
     try:
-        return json.dumps(rows, allow_nan=False).encode()
+        text = json.dumps(rows, allow_nan=False)
     except (TypeError, ValueError):
-        return json.dumps(_spelt_for_json(rows, ())).encode()
+        text = json.dumps(_spelt_for_json(rows, ()))
+    names = [*getattr(table, "columns", ())]
+    if names and all(isinstance(name, str) for name in names):
+        text = f'{{"columns": {json.dumps(names)}, "data": {text}}}'
+    return text.encode()
 
 
-def _spelt_for_json(value: object, place: tuple[int, ...]) -> object:
+def _spelt_for_json(value: object, place: tuple[object, ...]) -> object:
     """Rewrites a table in JSON's own types.
 
-    NaN, which marks a missing value, becomes null, and an infinity becomes text.
+    NaN and pandas' NA, which mark a missing value, become null, and an infinity becomes text.
     """
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, list | tuple):
         return [_spelt_for_json(item, (*place, at)) for at, item in enumerate(value)]
+    if isinstance(value, Mapping) and len(place) == 1:
+        return {str(key): _spelt_for_json(it, (*place, repr(key))) for key, it in value.items()}
+    if type(value).__name__ == "NAType":
+        return None
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else str(value)
     if not isinstance(value, str | int | float | None):

@@ -77,7 +77,7 @@ class DLRModel(IDLRModel):
         self._weights = set(native.weights)
         self._replaced_weights: set[str] = set()
         self._labelled = native.labelled
-        self._takes_table = native.takes_table
+        self._takes_table = native.needs_table
         self._shapes_given: dict[str, tuple[int, ...]] = {}
         inputs = [("input", _JSON, None)] if self._takes_table else native.inputs
         self._input_names = [name for name, _, _ in inputs]
