@@ -37,7 +37,7 @@ _MODES = {
 _NEGLIGIBLE = 1e-7
 
 
-def _rows(call: Call) -> Tensor:
+def feature_rows(call: Call) -> Tensor:
     x = call.input()
     if x.rank not in (1, 2):
         raise InvalidError(f"expected features of rank 1 or 2, found {x}")
@@ -80,7 +80,9 @@ def _linear(call: Call, targets: int) -> Tensor:
     if targets < 1 or len(coefficients) % targets:
         raise InvalidError(f"cannot share {len(coefficients)} coefficients among {targets} targets")
     weights = constant(np.reshape(coefficients, (targets, -1)).T, "float32")
-    return _offset(matmul(_rows(call).cast("float32"), weights), call.attribute("intercepts"))
+    return _offset(
+        matmul(feature_rows(call).cast("float32"), weights), call.attribute("intercepts")
+    )
 
 
 def _offset(scores: Tensor, values: Sequence[float] | None) -> Tensor:
@@ -89,13 +91,13 @@ def _offset(scores: Tensor, values: Sequence[float] | None) -> Tensor:
     return scores + constant(values, scores.dtype) if values else scores
 
 
-def _labels(call: Call, attribute: str) -> list[int]:
+def class_labels(call: Call, attribute: str) -> list[int]:
     if call.attribute("classlabels_strings"):
         raise UnsupportedError(NO_STRINGS)
     return list(call.required(attribute))
 
 
-def _label_at(labels: Sequence[int], positions: Tensor) -> Tensor:
+def label_at(labels: Sequence[int], positions: Tensor) -> Tensor:
     return gather(
         constant(labels, "int64"), reshape(positions.cast("int64"), positions.shape[:1]), 0
     )
@@ -109,14 +111,14 @@ def linear_regression(call: Call) -> Tensor:
 @operator("LinearClassifier", domain=ML)
 def linear_classification(call: Call) -> list[Tensor]:
     call.ignore("multi_class")
-    labels = _labels(call, "classlabels_ints")
+    labels = class_labels(call, "classlabels_ints")
     scores = _linear(call, len(call.attribute("intercepts") or labels))
     if scores.shape[1] != 1:
         winners = position_of_extreme(scores, 1, largest=True)
-        return [_label_at(labels, winners), _transformed(call, scores)]
+        return [label_at(labels, winners), _transformed(call, scores)]
     if len(labels) != 2:
-        return [_label_at([0, 1], scores > 0), _transformed(call, scores)]
-    return [_label_at(labels, scores > 0), _both_classes(call, scores, is_probability=True)]
+        return [label_at([0, 1], scores > 0), _transformed(call, scores)]
+    return [label_at(labels, scores > 0), _both_classes(call, scores, is_probability=True)]
 
 
 def _both_classes(call: Call, score: Tensor, is_probability: bool) -> Tensor:
@@ -230,7 +232,7 @@ def tree_regression(call: Call) -> Tensor:
         forest = _forest_by_ids(call, "target", call.required("n_targets"))
         dtype = "float32"
     aggregate = _named(call, "aggregate_function", list(_AGGREGATES))
-    scores, _ = walk(forest, _rows(call), _AGGREGATES[aggregate])
+    scores, _ = walk(forest, feature_rows(call), _AGGREGATES[aggregate])
     if aggregate == "AVERAGE":
         scores = scores / len(forest.roots)
     return _transformed(call, _offset(scores, _listed(call, "base_values"))).cast(dtype)
@@ -238,17 +240,17 @@ def tree_regression(call: Call) -> Tensor:
 
 @operator("TreeEnsembleClassifier", domain=ML)
 def tree_classification(call: Call) -> list[Tensor]:
-    labels = _labels(call, "classlabels_int64s")
+    labels = class_labels(call, "classlabels_int64s")
     if len(labels) < 2:
         raise InvalidError(f"expected at least 2 classes, found {len(labels)}")
     forest = _forest_by_ids(call, "class", len(labels))
-    scores, reached = walk(forest, _rows(call), "add")
+    scores, reached = walk(forest, feature_rows(call), "add")
     base = _listed(call, "base_values")
     if len(labels) == 2:
         return _two_classes(call, forest, labels, scores, reached)
     scores = _offset(scores, base)
     winners = position_of_extreme(scores if base else where(reached, scores, -math.inf), 1, True)
-    return [_label_at(labels, winners), _transformed(call, scores).cast("float32")]
+    return [label_at(labels, winners), _transformed(call, scores).cast("float32")]
 
 
 def _two_classes(
@@ -273,4 +275,4 @@ def _two_classes(
     if len(base) != 2:
         results = where(has_second, results, _both_classes(call, first, is_probability))
     wins = where(has_second, second, first) > (0.5 if is_probability else 0)
-    return [_label_at(labels if has_one_score else [0, 1], wins), results.cast("float32")]
+    return [label_at(labels if has_one_score else [0, 1], wins), results.cast("float32")]
