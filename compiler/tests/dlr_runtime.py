@@ -1,6 +1,7 @@
 """Runs a model folder in this process, on this project's own runtime, through its C library."""
 
 import ctypes
+import json
 import os
 import subprocess
 import weakref
@@ -47,9 +48,9 @@ class Model:
     def __init__(self, folder):
         self._library = c_library()
         self._handle = ctypes.pointer(ctypes.c_void_p())
-        self._call("CreateDLRModel", bytes(folder), _CPU, 0, failure=RuntimeError)
+        self.call("CreateDLRModel", bytes(folder), _CPU, 0, failure=RuntimeError)
         weakref.finalize(self, self._library.DeleteDLRModel, self._handle)
-        self._call("SetDLRNumThreads", _THREADS)
+        self.call("SetDLRNumThreads", _THREADS)
 
     def __call__(self, inputs):
         for index in range(self._ask("GetDLRNumInputs", ctypes.c_int)):
@@ -58,26 +59,29 @@ class Model:
             # The library gets bare bytes, and takes them to be of the declared type.
             assert array.dtype.name == self._ask("GetDLRInputType", ctypes.c_char_p, index).decode()
             shape = (ctypes.c_int64 * array.ndim)(*array.shape)
-            self._call("SetDLRInput", name, shape, array.ctypes, array.ndim)
-        self._call("RunDLRModel")
+            self.call("SetDLRInput", name, shape, array.ctypes, array.ndim)
+        return self.run()
+
+    def run(self):
+        self.call("RunDLRModel")
         return [self._output(index) for index in range(self._ask("GetDLRNumOutputs", ctypes.c_int))]
 
     def _output(self, index):
         rank = self._ask("GetDLROutputSizeDim", ctypes.c_int, index, ctypes.byref(ctypes.c_int64()))
         shape = (ctypes.c_int64 * rank)()
-        self._call("GetDLROutputShape", index, shape, failure=RuntimeError)
+        self.call("GetDLROutputShape", index, shape, failure=RuntimeError)
         dtype = self._ask("GetDLROutputType", ctypes.c_char_p, index).decode()
-        array = np.empty(tuple(shape), numpy_dtype(dtype))
-        self._call("GetDLROutput", index, array.ctypes, failure=RuntimeError)
-        return array
+        array = np.empty(tuple(shape), "uint8" if dtype == "json" else numpy_dtype(dtype))
+        self.call("GetDLROutput", index, array.ctypes, failure=RuntimeError)
+        return np.array(json.loads(array.tobytes())) if dtype == "json" else array
 
     def _ask(self, function, answer_type, *arguments):
         """Calls a function whose last parameter points to its answer, and returns that."""
         answer = answer_type()
-        self._call(function, *arguments, ctypes.byref(answer), failure=RuntimeError)
+        self.call(function, *arguments, ctypes.byref(answer), failure=RuntimeError)
         return answer.value
 
-    def _call(self, function, *arguments, failure=RunError):
+    def call(self, function, *arguments, failure=RunError):
         if getattr(self._library, function)(self._handle, *arguments) != 0:
             message = self._library.DLRGetLastError().decode()
             raise (OverrunError if OVERRUN_MARK in message else failure)(message)

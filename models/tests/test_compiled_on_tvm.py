@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 import dlr_compile
+from compiler.tests.classical.examples import EXAMPLES
+from compiler.tests.classical.trial import compile_model
 from compiler.tests.frames import as_rgb, assert_within_a_level, fitted, framed, noise, showing
 from compiler.tests.harness import (
     assert_close,
@@ -19,6 +21,7 @@ from compiler.tests.harness import (
     parsed_model,
 )
 from compiler.tests.small_network import images, save_small_network, small_network
+from compiler.toolkit.cases import read_arrays
 from models.paths import ROOT
 from models.runners.tvm_runtime import load_on_tvm
 from models.stock_tvm.api import tvm
@@ -152,3 +155,10 @@ def test_each_variant_of_a_fleet_by_the_manuals_code(tmp_path, executor):
         if executor == "graph":
             outputs = map(model.get_output, range(len(expected)))
         assert_close([it.numpy() for it in outputs], expected)
+
+
+def test_a_classical_model_on_the_numbers_that_stand_for_its_text(tmp_path):
+    folder = compile_model(EXAMPLES["array_of_strings"].trained()[1], tmp_path)
+    case = folder / "cases" / "onnxruntime"
+    run = load_on_tvm(folder, ["X", "X_tokens"])
+    assert_close(run(*read_arrays(case, "input")), read_arrays(case, "output"))

@@ -38,6 +38,8 @@ def varied_inputs(scenarios: Scenarios, solution: Solution, test: InputTest) -> 
         if value.dtype in INTEGERS and (rows := shortest_table(network.main, value, solution)):
             # onnxruntime lets an index past some tables pass, so its refusal cannot be relied on.
             arrays = [it % rows for it in arrays]
+        if known := network.known_values.get(network.input_names[position]):
+            arrays.insert(0, _with_known_values(arrays[0], known, generator))
         if (solved := _solved(scenarios, solution, position)) is not None:
             exact = np.resize(solved, shape)
             variables = scenarios.demands.variables[position]
@@ -50,6 +52,17 @@ def varied_inputs(scenarios: Scenarios, solution: Solution, test: InputTest) -> 
         options.append([np.asarray(it).astype(numpy_dtype(value.dtype)) for it in arrays])
     choice = first_accepted(options, test)
     return None if choice is None else _chosen(options, choice)
+
+
+def _with_known_values(
+    array: Array, known: Sequence[Sequence[int]], generator: np.random.Generator
+) -> Array:
+    """A copy in which each column that the model looks up holds values that it finds."""
+    columns = array.reshape(-1, len(known)).copy()
+    for column, values in zip(columns.T, known, strict=True):
+        if values:
+            column[:] = generator.choice(values, len(column))
+    return columns.reshape(array.shape)
 
 
 def _solved(scenarios: Scenarios, solution: Solution, position: int) -> list[int] | None:

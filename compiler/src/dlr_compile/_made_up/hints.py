@@ -51,7 +51,7 @@ def input_hints(
     # The runtime makes up floats from 0 to 1, which the guard of a calibrated input may refuse.
     guards = (it for it in compiled.nodes if is_a(it, RequireRange))
     tiny = {it.inputs[0] for it in guards if it.operation.high < 1}
-    if is_plain and not network.dimensions and not tiny:
+    if is_plain and not network.dimensions and not tiny and not network.known_values:
         return []
     scenarios = Scenarios(network)
     found = (_tried(scenarios, it, partial(_acceptance, reference)) for it in scenarios.all)
@@ -102,6 +102,8 @@ def _options(scenarios: Scenarios, solution: Solution, position: int) -> Iterato
     """What to fill an input with, the best first."""
     name = scenarios.network.input_names[position]
     variables = scenarios.demands.variables.get(position, [])
+    if known := scenarios.network.known_values.get(name):
+        yield [values[0] if values else 1 for values in known]
     if any(it in solution for it in variables):
         values = [_value_of(it, scenarios, solution) for it in variables]
         yield values[:1] if len(set(values)) == 1 else values

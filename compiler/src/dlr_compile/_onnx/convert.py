@@ -17,6 +17,7 @@ from dlr_compile._ir.positions import replaced
 from dlr_compile._ir.requirements import require_with
 from dlr_compile._ir.symbols import measure, measured
 from dlr_compile._ir.tensor import Tensor
+from dlr_compile._onnx.classical.known_values import KnownValues, known_values
 from dlr_compile._onnx.nodes import NodeConverter, Scope, opsets_of
 from dlr_compile._onnx.refusals import RefusedError
 from dlr_compile._onnx.ties import AllTiedError, Axis, Ties, require_same
@@ -42,6 +43,8 @@ class Network:
     # Maps each dimension that was renamed, because it need not equal the others of its name, to the
     # one that kept the name.
     renamed: Mapping[Symbol, Symbol]
+    # The categories and the tokens that the model looks its inputs up in.
+    known_values: KnownValues
 
     def requirements(self) -> dict[Size, str]:
         """The conditions on `dimensions` alone, each with the first node that needs it."""
@@ -73,6 +76,8 @@ class _Conversion:
         self, model: onnx.ModelProto, folder: Path, ties: Ties, is_searching: bool
     ) -> None:
         self._inputs = inputs = true_inputs(model)
+        self._model = model
+        self._folder = folder
         self._new_names = ties.new_names()
         with building(Block()) as self._main:
             parameters, self._dimensions = _declare(inputs, self._new_names, self._main)
@@ -113,6 +118,7 @@ class _Conversion:
             self._dimensions,
             self._scope.values,
             renamed,
+            known_values(self._model, self._folder),
         )
 
 

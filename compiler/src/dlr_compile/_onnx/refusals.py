@@ -10,7 +10,7 @@ from dlr_compile._sizes.polynomial import NotFixedError, symbols_in
 _MOST_NAMED = 20
 _CUT = "cut the model there with onnx.utils.extract_model and do that step in the app"
 _WAYS_OUT = {
-    "ZipMap": "dlr has no maps; export the model without it (skl2onnx: options={'zipmap': False})",
+    "ZipMap": f"dlr has no maps, and replaces only one that is the model's output; {_CUT}",
     **dict.fromkeys(("CastMap", "DictVectorizer"), f"dlr has no maps; {_CUT}"),
     **dict.fromkeys(
         ("CategoryMapper", "RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit"),

@@ -12,6 +12,7 @@ from dlr_compile._formats.file_kinds import kind_by_content, kind_by_name
 from dlr_compile._formats.manifest import file_digest
 from dlr_compile._formats.mapped import file_part
 from dlr_compile._no_telemetry import import_huggingface_hub
+from dlr_compile._onnx.classical.adaptation import adapt_classical_model
 from dlr_compile._onnx.external_data import locate_external_data, stated_bytes
 from dlr_compile._onnx.inline_data import parse_in_place
 
@@ -30,6 +31,8 @@ class Source:
     # The folder that the model's external data is relative to, and the files by their own names.
     data_folder: Path
     data_files: dict[str, Path]
+    # For a classical model, the keys of the metadata that describe its table and its labels.
+    table_keys: dict[str, object]
 
     def weight_bytes(self) -> int:
         """The size of the weights that a node reads, counting only those left in their files."""
@@ -55,7 +58,10 @@ def find_onnx_file(source: str, member: str | None) -> Path:
 
 
 def load_onnx(path: Path) -> Source:
-    """Loads a model. External data stays in its files, and so do the weights of a large model."""
+    """Loads a model, and rewrites a classical one as a model of numbers.
+
+    External data stays in its files, and so do the weights of a large model.
+    """
     try:
         if kind := kind_by_content(path):
             raise CompileError(f"expected an ONNX model, found {kind}")
@@ -73,9 +79,8 @@ def load_onnx(path: Path) -> Source:
     if not model.graph.output:
         raise _no_model(path, "no graph with outputs" if content else "an empty file")
     folder, files = locate_external_data(model, path)
-    return Source(
-        model, sha256, folder, {name: it for name, it in files.items() if name != path.name}
-    )
+    others = {name: it for name, it in files.items() if name != path.name}
+    return Source(model, sha256, folder, others, adapt_classical_model(model, folder))
 
 
 def _has_plain_name(path: Path) -> bool:

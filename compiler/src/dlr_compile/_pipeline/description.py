@@ -11,6 +11,7 @@ from dlr_compile._formats.manifest import file_digest
 from dlr_compile._formats.metadata import TensorSpec, write_metadata
 from dlr_compile._ir.graph import Value
 from dlr_compile._lowering.decisions import PLAIN_LOOP
+from dlr_compile._onnx.classical.adaptation import MOST_METADATA_BYTES, metadata_bytes
 from dlr_compile._onnx.convert import Network
 from dlr_compile._onnx.source import Source
 from dlr_compile._passes.caches import Cache, kept_caches
@@ -21,8 +22,6 @@ from dlr_compile._recipes.recipe import Recipe
 from dlr_compile._sizes.polynomial import as_atom
 from dlr_compile._version import __version__
 
-# The runtime reads 4 MiB of metadata.
-_MOST_PROPERTY_BYTES = 3 << 20
 _MOST_NODE_BYTES = 256 << 10
 _LONGEST_NODE = 200
 
@@ -46,6 +45,7 @@ def describe(
         "InputRules": input_rules(network),
         **({"InputHints": hints} if hints else {}),
         **_caches(network, compiled),
+        **source.table_keys,
         "KernelNodes": dict(_kernel_nodes(compiled.written)),
     }
     write_metadata(folder, _specs(inputs), _specs(outputs), additions)
@@ -105,7 +105,7 @@ def _kernel_nodes(written: Written) -> Iterator[tuple[str, str]]:
 def _provenance(source: Source, recipe: Recipe, accuracy: Accuracy | None) -> dict[str, object]:
     model = source.model
     opsets = {entry.domain or "ai.onnx": entry.version for entry in model.opset_import}
-    properties = _fitting(model)
+    properties = _fitting(model, MOST_METADATA_BYTES - metadata_bytes(source.table_keys))
     optional = {
         "opset": opsets.get("ai.onnx"),
         "producer": f"{_text(model.producer_name)} {_text(model.producer_version)}".strip(),
@@ -134,11 +134,10 @@ def _accuracy_record(accuracy: Accuracy) -> dict[str, object]:
     return {**error, "float_layers": layers}
 
 
-def _fitting(model: onnx.ModelProto) -> dict[str | None, str]:
+def _fitting(model: onnx.ModelProto, room: int) -> dict[str | None, str]:
     """The model's own metadata, with its `doc_string` under `None`, less what is too long."""
     texts: dict[str | None, str] = {_text(it.key): _text(it.value) for it in model.metadata_props}
     texts[None] = _text(model.doc_string)
-    room = _MOST_PROPERTY_BYTES
     for key in sorted(texts, key=lambda key: len(texts[key])):
         room -= len(json.dumps([key, texts[key]])) + 16  # and its indentation
         if room < 0:

@@ -1,0 +1,1 @@
+"""Rewrites classical models, whose exports hold text and maps, as models of numbers alone."""
