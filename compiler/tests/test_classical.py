@@ -13,6 +13,7 @@ import numpy as np
 import onnx
 import pytest
 from sklearn.compose import make_column_transformer as by_columns
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction import FeatureHasher
 from sklearn.feature_extraction.text import CountVectorizer
@@ -32,7 +33,9 @@ from compiler.tests.classical.trial import (
     try_example,
 )
 from compiler.tests.dlr_runtime import Model
+from compiler.tests.harness import make_model, node, on_onnxruntime
 from dlr_compile import CompileError
+from dlr_compile._onnx.classical.adaptation import adapt_classical_model
 from dlr_compile._onnx.classical.token_patterns import word_pattern
 
 
@@ -134,6 +137,25 @@ def test_a_forest_takes_no_missing_value_since_its_export_forgets_where_they_go(
     assert_agrees(estimator, rows.dropna(), run_table(folder, rows_of(rows.dropna())))
 
 
+def test_other_graphs_of_strings_give_what_onnxruntime_makes_of_the_strings(tmp_path):
+    ml = {"domain": "ai.onnx.ml"}
+    sizes = {"keys_strings": ["b", "c"], "values_strings": ["big", "small"], "default_string": "?"}
+    grams = {"pool_strings": ["c", "a", "b"], "ngram_counts": [0, 1], "ngram_indexes": [1, 0]}
+    grams |= {"min_gram_length": 1, "max_gram_length": 2, "max_skip_count": 0, "mode": "TF"}
+    nodes = [
+        node("LabelEncoder", "kind", "size", **ml, **sizes),
+        node("Equal", "size big", "is_big"),
+        node("TfIdfVectorizer", "pair", "counts", **grams),
+    ]
+    rows = np.array([["b", "a", "b"], ["c", "c", "c"], ["x", "x", "b"]], object)
+    inputs = {"kind": rows[:, 0], "pair": rows[:, 1:]}
+    weights = {"big": np.array(["big"], object)}
+    model = make_model(nodes, inputs, weights, outputs=["size", "is_big", "counts"])
+    model.opset_import[1].version = 2
+    found = run_table(compile_model(model, tmp_path), rows.tolist())
+    assert [it.tolist() for it in found] == [it.tolist() for it in on_onnxruntime(model)(inputs)]
+
+
 def _refusal(example, tmp_path):
     with pytest.raises(CompileError) as caught:
         compile_model(example.trained()[1], tmp_path)
@@ -149,10 +171,23 @@ def test_text_that_cannot_be_split_or_given_back_is_refused(tmp_path):
     assert "it reads strings" in _refusal(hashing, tmp_path)
 
 
-def test_ngrams_without_a_word_on_stop_words_get_a_warning(tmp_path, caplog):
+def test_a_vocabulary_that_the_runtime_would_not_read_is_refused(tmp_path):
+    words = [letter * (1 << 20) for letter in "abc"]
+    example = Example(CountVectorizer(vocabulary=words), "none", data.reviews)
+    assert "max_features" in _refusal(example, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("example", "words"),
+    [
+        (EXAMPLES["text_bigrams"], "stop_words.X"),
+        (Example(LinearDiscriminantAnalysis(), "two texts"), "log-odds"),
+    ],
+)
+def test_what_an_export_may_have_lost_gets_a_warning(example, words, tmp_path, caplog):
     with caplog.at_level(logging.WARNING, "dlr_compile"):
-        try_example(EXAMPLES["text_only_bigrams"], tmp_path)
-    assert "stop_words.X" in caplog.text
+        adapt_classical_model(example.trained()[1], tmp_path)
+    assert words in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -127,6 +127,11 @@ def true_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
     inputs = [value for value in model.graph.input if value.name not in weights]
     for value in inputs:
         kind = value.type.tensor_type
+        if value.type.HasField("map_type"):
+            raise CompileError(
+                f"input {value.name!r} is a map, as a DictVectorizer takes, and dlr has none; "
+                "train on named columns with a ColumnTransformer"
+            )
         if not kind.HasField("shape"):
             raise CompileError(
                 f"expected input {value.name!r} to be a tensor of known rank; declare its shape in "

@@ -7,6 +7,9 @@ import onnx
 
 from dlr_compile._onnx.classical.editing import Graph, attribute
 
+# A wider input is no table: the runtime would refuse its description.
+_MOST_COLUMNS = 1 << 21
+
 
 class Column(NamedTuple):
     input: str
@@ -22,7 +25,7 @@ def width_of(value: onnx.ValueInfoProto) -> int | None:
     match [*value.type.tensor_type.shape.dim]:
         case [_]:
             return 1
-        case [_, columns] if columns.dim_value > 0:
+        case [_, columns] if 0 < columns.dim_value <= _MOST_COLUMNS:
             return int(columns.dim_value)
     return None
 
