@@ -26,8 +26,8 @@ A compiled tensor has one of the types that `dlr` has: no strings, and 4-bit and
 integers only as constant weights. A sequence is no input or output. If its length is open, it can
 be the parts of a tensor, or a list that a loop adds to and that is read afterwards.
 A node whose inputs are all constants needs no support: onnxruntime computes it.
-The strings and the `ZipMap` of [a classical model](classical.md) are replaced by numbers first, with
-the `StringNormalizer` and `Tokenizer` of its vectorizers.
+The strings and the `ZipMap` of [a classical model](classical.md) are replaced by numbers first,
+with the `StringNormalizer` and `Tokenizer` of its vectorizers.
 
 Each operator is read by the rules of the model's opset, from 7 to {newest}. Local functions, `If`,
 `Loop` and `Scan` may nest. As in onnxruntime, float16 arithmetic stays in float32 from one node to
