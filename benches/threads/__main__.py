@@ -5,7 +5,7 @@ The arguments pick some models by name, and each then also shows the kernels tha
 
 import math
 import sys
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 
 from compiler.toolkit.cases import read_arrays
@@ -28,27 +28,27 @@ def _main() -> None:
         case = cases[len(cases) // 2]
         shapes = [it.shape for it in read_arrays(case, "input")]
         calls = divisions(source / "model.onnx", shapes, _RECIPE)
-        shares = " | ".join(f"{_unsplit(calls, it).total():.1%}" for it in _THREADS)
+        shares = " | ".join(f"{sum(_unsplit(calls, it).values()):.1%}" for it in _THREADS)
         hand_offs = sum(it.rounds for it in calls if it.is_shared)
         print(f"| {name} | {case.name} | {shares} | {hand_offs} |", flush=True)
-        for kind, share in _unsplit(calls, _THREADS[-1]).most_common(_KINDS_SHOWN):
-            if sys.argv[1:]:
+        if sys.argv[1:]:
+            for kind, share in [*_unsplit(calls, _THREADS[-1]).items()][:_KINDS_SHOWN]:
                 print(f"| | `{kind}` |{' |' * (len(_THREADS) - 1)} {share:.1%} | |")
 
 
-def _unsplit(calls: Sequence[Division], threads: int) -> Counter[str]:
-    """The serial share in Amdahl's law that would take as long, by the kinds of kernel.
+def _unsplit(calls: Sequence[Division], threads: int) -> dict[str, float]:
+    """The serial share in Amdahl's law that would take as long, by kind of kernel, largest first.
 
     A kernel lasts as long as the thread with the most tasks.
     """
     total = sum(it.work * it.rounds for it in calls)
-    shares: dict[str, float] = Counter()
+    shares: dict[str, float] = defaultdict(float)
     for call in calls:
         longest = math.ceil(call.tasks(threads) / threads) / call.tasks(threads)
         shares[call.kind] += (
             call.work * call.rounds / total * (longest * threads - 1) / (threads - 1)
         )
-    return Counter(shares)
+    return dict(sorted(shares.items(), key=lambda item: -item[1]))
 
 
 if __name__ == "__main__":

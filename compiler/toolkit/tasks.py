@@ -45,7 +45,7 @@ def divisions(path: Path, shapes: Sequence[Sequence[int]], recipe: str) -> list[
     source = load_onnx(path)
     main = run_passes(convert(source.model, source.data_folder).main).last
     target = find_recipe(recipe).platform.target
-    known: dict[Atom, Size] = {**dimensions_in(main.parameters, shapes)}
+    known: dict[Atom, Size] = dict(dimensions_in(main.parameters, shapes).items())
     found = []
     for call in lower(main, RULES, target, {})[0].all_steps():
         if isinstance(call, Call):

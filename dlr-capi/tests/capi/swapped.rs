@@ -6,7 +6,7 @@ use std::process::Command;
 
 use dlr::Tensor;
 use dlr_testkit::faulty::Fault;
-use dlr_testkit::{Case, built, cases};
+use dlr_testkit::{Case, built, cases, copy_of};
 
 use crate::stage::{Stage, failure_of, our_library, output_of};
 
@@ -69,6 +69,18 @@ fn a_forest_looks_the_same_on_both() {
     let worker = ("DLR_ISOLATED", Path::new(env!("CARGO_BIN_EXE_dlr-worker")));
     for variables in [&[][..], &[vendor], &[worker]] {
         assert_eq!(run(&stage.ours(), variables), theirs, "{variables:?}");
+    }
+}
+
+#[test]
+fn a_forest_takes_what_its_rules_allow() {
+    let stage = linked_to_libdlr("run_once");
+    let model = copy_of(built("treelite"));
+    let case = &cases(&built("treelite"))[0];
+    fs::remove_file(model.path().join("manifest")).unwrap();
+    for rule in ["data.1 == 4", "data.1 == 1 or data.1 == 4", "data.0 >= 2"] {
+        fs::write(model.path().join("compiled.meta"), format!(r#"{{"InputRules": ["{rule}"]}}"#)).unwrap();
+        check(case, &output_of(&mut run_once(&stage, &stage.ours(), model.path(), &case.inputs[0])));
     }
 }
 
