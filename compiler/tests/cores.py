@@ -20,7 +20,7 @@ PLATFORMS = {
     "sse2": X86_64,
     # x86's integer instructions of this width would need AVX-512, so it writes portable IR.
     "wide": _like(16, 32, Feature.FLOAT16_CONVERSION),
-    "narrow": _like(4, 32, Feature.SSE2),
+    "narrow": _like(4, 32, Feature.SSE2 | Feature.FMA_BY_LANE),
 }
 on_each_core = pytest.mark.parametrize("platform", PLATFORMS.values(), ids=PLATFORMS)
 

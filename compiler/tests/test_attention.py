@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from compiler.tests.cores import PLATFORMS, variants
+from compiler.tests.cores import PLATFORMS, on_each_core, variants
 from compiler.tests.harness import assert_matches, floats, ints, make_model, node
 
 HEADS = 3
@@ -116,3 +116,13 @@ def test_the_batch_may_be_reshaped_and_the_weights_need_not_be_a_softmax():
     shapes = {"flat": ints(6, 8, 13), "split": ints(2, 3, 8, 13), "last": ints(-1)}
     model = attention(between, given, bias=floats(6, 1, 13), **shapes)
     assert variants(assert_matches(model, given)) == ["attention_4x16_4x24"]
+
+
+@on_each_core
+def test_blocks_of_queries_hold_whole_tiles(platform):
+    nodes = [node("MatMul", "q k", "s"), node("Softmax", "s", "p"), node("MatMul", "p v")]
+    sets = [
+        {"q": floats(2, n, 9), "k": floats(2, 9, 36), "v": floats(2, 36, 32)} for n in (131, 49)
+    ]
+    model = make_model(nodes, sets[0], shapes={"q": [2, "n", 9]})
+    assert kinds(assert_matches(model, *sets, platform=platform)) == ["attention"]

@@ -100,3 +100,16 @@ def test_a_forest_of_uneven_trees_on_any_number_of_rows(trees):
     sets = [{"x": np.round(floats(rows, 5) * 4) / 4} for rows in (100, 1, 32, 33)]
     sets[0]["x"][::3, 1] = np.nan
     assert_matches(make_model(forest, sets[0], shapes={"x": ["rows", 5]}), *sets)
+
+
+@pytest.mark.parametrize("mode", ["LEQ", "LT", "GTE", "GT", "EQ", "NEQ"])
+def test_only_inequality_holds_for_a_threshold_of_nan(mode):
+    nodes = {"treeids": [0] * 3, "nodeids": [0, 1, 2], "featureids": [0] * 3}
+    nodes |= {"modes": [f"BRANCH_{mode}", "LEAF", "LEAF"], "values": [np.nan, 0.0, 0.0]}
+    nodes |= {"truenodeids": [1, 0, 0], "falsenodeids": [2, 0, 0]}
+    votes = {"treeids": [0, 0], "nodeids": [1, 2], "ids": [0, 0], "weights": [1.0, 2.0]}
+    attributes = {f"nodes_{name}": it for name, it in nodes.items()}
+    attributes |= {f"target_{name}": it for name, it in votes.items()}
+    tree = node("TreeEnsembleRegressor", "x", domain="ai.onnx.ml", n_targets=1, **attributes)
+    inputs = {"x": np.float32([[-1], [np.inf], [np.nan]])}
+    assert_matches(make_model(tree, inputs), inputs)

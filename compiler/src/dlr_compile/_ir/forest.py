@@ -1,5 +1,6 @@
 """Decision trees, and the tables that the graph keeps them in."""
 
+import math
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from itertools import accumulate
@@ -7,7 +8,7 @@ from itertools import accumulate
 import numpy as np
 
 from dlr_compile._ir.graph import InvalidError
-from dlr_compile._ir.operations.features import WalkForest
+from dlr_compile._ir.operations.features import ABOVE, BELOW, EQUAL, MISSING, WalkForest
 from dlr_compile._ir.requirements import require_at_least
 from dlr_compile._ir.tensor import Tensor, constant, results_of
 
@@ -45,7 +46,7 @@ def walk(forest: Forest, x: Tensor, function: str) -> list[Tensor]:
     require_at_least(x.shape[1], features, "the number of features")
     has_members = any(split.members for split in splits)
     votes = [vote for leaf in forest.leaves for vote in leaf]
-    links = [(it.feature, it.outcomes, it.if_true, it.if_false) for it in splits]
+    links = [(it.feature, _with_threshold(it), it.if_true, it.if_false) for it in splits]
     tables = [
         constant(np.reshape(links, (-1, 4)), "int32"),
         constant([split.threshold for split in splits], x.dtype),
@@ -60,6 +61,14 @@ def walk(forest: Forest, x: Tensor, function: str) -> list[Tensor]:
     shape = [x.shape[0], forest.targets]
     forms = [(x.dtype, shape), ("bool", shape)]
     return results_of(WalkForest(function, has_members), [x, *tables], forms)
+
+
+def _with_threshold(split: Split) -> int:
+    """The outcomes that make a split true. A kernel finds any number equal to a NaN."""
+    if not math.isnan(split.threshold):
+        return split.outcomes
+    is_inequality = split.outcomes & BELOW and split.outcomes & ABOVE
+    return split.outcomes & MISSING | (EQUAL if is_inequality else 0)
 
 
 def _validate(forest: Forest) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from math import lcm
 
 from dlr_compile._codegen.elements import Indices, unravel
 from dlr_compile._codegen.entry import Tasks
@@ -28,8 +29,8 @@ from dlr_compile._plan.view import View
 from dlr_compile._sizes.functions import ceil_divide, estimate
 from dlr_compile._sizes.polynomial import Size
 
-# The number of queries in a block is a multiple of this, which every tile's height divides.
-BLOCK_STEP = 24
+# The fewest queries in a block. It is rounded up to whole tiles of both products.
+FEWEST_IN_BLOCK = 24
 
 
 def attend_by_blocks(plan: PlanBuilder, operands: Operands, is_wanted: Size = 1) -> View:
@@ -108,7 +109,8 @@ class _Attention:
         self._keys = keys
         self._values = values
         fitting = kernel.target.l1_floats // 2 // max(1, estimate(self._keys.columns))
-        self._block = BLOCK_STEP * (2 if fitting >= 2 * BLOCK_STEP else 1)
+        wanted = FEWEST_IN_BLOCK * (2 if fitting >= 2 * FEWEST_IN_BLOCK else 1)
+        self._block = wanted + -wanted % lcm(keys.tile.rows, values.tile.rows)
         # The extra line keeps the rows out of each other's sets in the cache.
         self._pitch = self._keys.padded_columns + LINE_FLOATS
         self._scores = kernel.scratch(self._block * self._pitch)
