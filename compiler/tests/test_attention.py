@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from compiler.tests.cores import PLATFORMS, on_each_core, variants
+from compiler.tests.cores import PLATFORMS, kinds, on_each_core, variants
 from compiler.tests.harness import assert_matches, floats, ints, make_model, node
 
 HEADS = 3
