@@ -9,9 +9,10 @@ const TOO_MANY_FEATURES: usize = 1 << 28;
 /// Finds the number of output columns by predicting rows that meet the model's rules. Callers need that
 /// number before the first run, to size their buffers.
 pub(super) fn result_columns(model: &mut Model) -> Result<i64> {
-    match model.artifact().input_rules().len() {
-        0 => model.set_input(0, &[1, 1], &[f32::NAN])?,
-        _ => model.make_up_inputs(&[])?,
+    if model.artifact().input_rules().len() > 0 {
+        model.make_up_inputs(&[])?;
+    } else {
+        model.set_input(0, &[1, 1], &[f32::NAN])?;
     }
     let columns = model.run()?.get(0)?.shape().last().copied().unwrap_or(1);
     model.clear_inputs();
