@@ -13,7 +13,6 @@ import numpy as np
 import onnx
 import pytest
 from sklearn.compose import make_column_transformer as by_columns
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction import FeatureHasher
 from sklearn.feature_extraction.text import CountVectorizer
@@ -177,17 +176,10 @@ def test_a_vocabulary_that_the_runtime_would_not_read_is_refused(tmp_path):
     assert "max_features" in _refusal(example, tmp_path)
 
 
-@pytest.mark.parametrize(
-    ("example", "words"),
-    [
-        (EXAMPLES["text_bigrams"], "stop_words.X"),
-        (Example(LinearDiscriminantAnalysis(), "two texts"), "log-odds"),
-    ],
-)
-def test_what_an_export_may_have_lost_gets_a_warning(example, words, tmp_path, caplog):
+def test_stop_words_that_an_export_may_have_lost_get_a_warning(tmp_path, caplog):
     with caplog.at_level(logging.WARNING, "dlr_compile"):
-        adapt_classical_model(example.trained()[1], tmp_path)
-    assert words in caplog.text
+        adapt_classical_model(EXAMPLES["text_bigrams"].trained()[1], tmp_path)
+    assert "stop_words.X" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """Follows the columns of a model's inputs through the nodes that only select, join or fill them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from typing import NamedTuple
 
 import onnx
@@ -56,11 +56,11 @@ def _columns_of(
     graph: Graph, node: onnx.NodeProto, known: Origins, passes_imputers: bool
 ) -> tuple[Column, ...] | None:
     first = known.get(node.input[0]) if node.input else None
-    is_across = node.op_type in ("Concat", "Gather") and attribute(node, "axis") in (1, -1)
+    is_across = node.op_type == "Gather" and attribute(node, "axis") in (1, -1)
     match node.op_type:
         case "Identity" | "Cast":
             return first
-        case "Concat" if is_across and all(it in known for it in node.input):
+        case "Concat" | "FeatureVectorizer" if joins_columns(node, known):
             return tuple(column for it in node.input for column in known[it])
         case "Gather" | "ArrayFeatureExtractor" if first and len(node.input) == 2:
             indices = graph.constant(node.input[1])
@@ -73,6 +73,14 @@ def _columns_of(
         case "Where" if passes_imputers and imputed_marker(graph, node) is not None:
             return known.get(node.input[2])
     return None
+
+
+def joins_columns(node: onnx.NodeProto, known: Mapping[str, Sized]) -> bool:
+    """Whether a `Concat` or a `FeatureVectorizer` puts known columns side by side, and no more."""
+    if not all(it in known for it in node.input):
+        return False
+    widths = [len(known[it]) for it in node.input]
+    return attribute(node, "axis") in (1, -1) or attribute(node, "inputdimensions") == widths
 
 
 def imputed_marker(graph: Graph, node: onnx.NodeProto) -> object:

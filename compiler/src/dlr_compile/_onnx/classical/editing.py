@@ -74,6 +74,15 @@ class Graph:
         self.producers[output] = self.proto.node[-1]
         return output
 
+    def computed(self, operator: str, *inputs: str, **attributes: Any) -> str:  # noqa: ANN401
+        """Adds a node, which may have a `domain`, and returns the new name of its result."""
+        output = self.new_name(f"{inputs[0]}_{operator.lower()}")
+        return self.add_node(operator, inputs, output, **attributes)
+
+    def stated(self, key: str) -> str | None:
+        """What the user has put in the model's metadata, since the export lacks it."""
+        return next((it.value for it in self.model.metadata_props if it.key == key), None)
+
     def make_room_after(self, name: str) -> str:
         """Renames a value where it is made, so that a new node can give `name` from it."""
         new_name = self.new_name(f"{name}_unconverted")

@@ -10,12 +10,15 @@ import onnx
 
 from dlr_compile._onnx.classical.columns import Column, origins_in
 from dlr_compile._onnx.classical.editing import INTEGERS, Graph, attribute
+from dlr_compile._onnx.classical.encoders import refuses_unknown
 from dlr_compile._onnx.protos import nodes_inside
 
 # The operators whose result has a NaN wherever an operand has one.
 _PASS_IT_ON = (
     *("Abs", "Add", "Cast", "Concat", "Div", "Flatten", "Identity", "Mul", "Normalizer", "Pow"),
-    *("Reshape", "Scaler", "Sub"),
+    *("FeatureVectorizer", "Log", "ReduceProd", "Reshape", "Scaler", "Sign", "Sub"),
+    # These are taken to keep every column, unless they select from the inputs' own.
+    *("ArrayFeatureExtractor", "Gather"),
 )
 # The operators in which one NaN spoils a whole row. `Scan` measures distances to neighbours.
 _NEED_NUMBERS = (
@@ -38,6 +41,8 @@ def required_columns(graph: Graph) -> set[Column]:
             required |= columns
         elif _may_give_nan(node):
             reached.setdefault(node.output[0], columns)
+        elif node.op_type == "Imputer" and node.input[0] not in origins:
+            tested |= columns
     return required - tested
 
 
@@ -48,6 +53,11 @@ def _needs_numbers(graph: Graph, node: onnx.NodeProto) -> bool:
         has_sides = any(attribute(node, "nodes_missing_value_tracks_true", []))
         is_own = graph.is_from_scikit_learn and "BRANCH_LEQ" in attribute(node, "nodes_modes", [])
         return is_own and not has_sides
+    if node.op_type == "Binarizer":
+        return graph.is_from_scikit_learn
+    if node.op_type == "LabelEncoder":
+        keys = attribute(node, "keys_floats", [math.nan])
+        return refuses_unknown(graph, node) and not any(map(math.isnan, keys))
     if node.op_type == "Cast":
         return attribute(node, "to") in INTEGERS
     return node.op_type in _NEED_NUMBERS

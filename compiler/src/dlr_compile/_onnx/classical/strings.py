@@ -22,6 +22,7 @@ from dlr_compile._onnx.classical.editing import (
     replace_attribute,
     replace_operator,
 )
+from dlr_compile._onnx.classical.encoders import NULL_CATEGORY, refuses_unknown
 from dlr_compile._onnx.protos import names_read
 from dlr_compile._onnx.refusals import RefusedError
 
@@ -44,7 +45,7 @@ _MOVES = (
     "Where",
 )
 # How skl2onnx writes the category of missing cells, which scikit-learn lists last.
-_MISSING = ("nan", "None", "<NA>")
+_MISSING = ("nan", "None", NULL_CATEGORY)
 _READS_STRINGS = (
     "it reads strings, which dlr can only look up as categories, or split and count as "
     "scikit-learn's CountVectorizer does; do that step in the app, and export the rest"
@@ -213,15 +214,18 @@ class _Rewrite:
         if node.op_type == "OneHotEncoder":
             is_closed = not attribute(node, "zeros", 1)
         else:
-            # skl2onnx leaves the default out for `handle_unknown="error"`.
-            has_default = any(it.name.startswith("default_") for it in node.attribute)
-            is_closed = self._graph.is_from_scikit_learn and not has_default
+            is_closed = refuses_unknown(self._graph, node)
         columns = self._origins.get(node.input[0], ())
         if is_closed:
             self._closed.update(columns)
-        if categories[-1] in _MISSING:
-            for column in columns:
-                self._missing.setdefault(column, categories[-1])
+        for column in columns if categories[-1] in _MISSING else ():
+            earlier = self._missing.setdefault(column, categories[-1])
+            if {earlier, categories[-1]} == {"nan", NULL_CATEGORY}:
+                reason = (
+                    f"the export does not say whether the category 'nan' of {column.input!r} is "
+                    "text or a missing cell; fill in the missing cells before training"
+                )
+                raise RefusedError([self._graph.refusal(node, reason)])
 
     def _number_classes(self, node: onnx.NodeProto, numbers: list[int]) -> None:
         """Gives a classifier positions as its classes, since some binary ones heed no others."""
