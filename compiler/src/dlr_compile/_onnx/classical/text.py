@@ -14,6 +14,8 @@ _DEFAULT_PATTERN = r"(?u)\b\w\w+\b"
 # What skl2onnx writes in its place, which loses every letter beyond ASCII.
 _EXPORTED_DEFAULT = "[a-zA-Z0-9_]+"
 _EACH_CHARACTER = "."
+# A vocabulary with one of these was made with none of the usual lists of English stop words.
+_USUAL_STOP_WORDS = frozenset(("the", "and", "with"))
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,13 @@ def take_tokens_as_inputs(graph: Graph) -> list[Tokens]:
         numbers = {token: number for number, token in enumerate(dict.fromkeys(pool))}
         try:
             column, lowercases = _source_of(graph, splitter, origins)
-            has_ngrams = attribute(node, "max_gram_length") > 1
+            longest = attribute(node, "max_gram_length")
+            if len(attribute(node, "ngram_counts")) > longest:
+                raise _UnsupportedTextError(
+                    "the vectorizer has a function as its analyzer, which the export lacks; train "
+                    "with a token_pattern"
+                )
+            has_ngrams = longest > 1
             tokeniser = _tokeniser(graph, splitter, column, [*numbers], has_ngrams)
         except _UnsupportedTextError as reason:
             raise RefusedError([graph.refusal(splitter, str(reason))]) from None
@@ -111,21 +119,28 @@ def _tokeniser(
         "Vocabulary": " ".join(vocabulary),
         "Alphabet": pattern.alphabet,
         "Shortest": pattern.shortest,
-        "StopWords": _stop_words(graph, column) if has_ngrams else "",
+        "StopWords": _stop_words(graph, column, vocabulary) if has_ngrams else "",
     }
 
 
-def _stop_words(graph: Graph, column: Column) -> str:
+def _stop_words(graph: Graph, column: Column, vocabulary: list[str]) -> str:
     """The words that n-grams reach across. skl2onnx does not export them, so the user must."""
     key = f"stop_words.{column.input}"
-    for entry in graph.model.metadata_props:
-        if entry.key == key:
-            return " ".join(entry.value.split())
-    warn(
+    if (stated := graph.stated(key)) is not None:
+        if counted := sorted({*stated.split()} & {*vocabulary}):
+            raise _UnsupportedTextError(
+                f"{key} has {counted[0]!r}, which this vectorizer counts; state its own stop "
+                "words, and give vectorizers with other ones a column of their own"
+            )
+        return " ".join(stated.split())
+    doubt = (
         f"the export does not say whether the vectorizer of {column.input!r} has stop words. If it "
         "has, n-grams that reach across one are not counted, and results differ from "
         "scikit-learn's. State them, or that there are none, before saving the model: "
         f"model.metadata_props.add(key={key!r}, "
         "value=' '.join(vectorizer.get_stop_words() or []))"
     )
+    if _USUAL_STOP_WORDS.isdisjoint(vocabulary):
+        raise _UnsupportedTextError(doubt)
+    warn(doubt)
     return ""
