@@ -166,8 +166,3 @@ def test_a_missing_value_is_followed_from_the_columns_of_a_frame(dtype, tmp_path
 def test_floats_after_a_column_of_integers_keep_their_fractions(scaler, tmp_path):
     pipeline = make_pipeline(scaler, LogisticRegression())
     try_example(Example(pipeline, "texts", lambda it: it[["visits", "age", "income"]]), tmp_path)
-
-
-def test_floats_that_are_binarised_as_integers_are_refused(tmp_path):
-    with pytest.raises(CompileError, match="cuts floats to integers"):
-        _try(Example(Binarizer(), "none", lambda it: it[["visits", "age"]]), tmp_path)

@@ -56,13 +56,6 @@ def _join_without_loss(graph: Graph, result: onnx.NodeProto) -> None:
     parts = [*joined.input]
     casts = [graph.producer(it, "Cast") for it in parts]
     if any(it and attribute(it, "to") == onnx.TensorProto.INT64 for it in casts[1:]):
-        readers = [it for it in graph.nodes() if result.output[0] in it.input]
-        if any(it.op_type not in ("Cast", "Normalizer", "Scaler") for it in readers):
-            reason = (
-                "the export cuts floats to integers, since the first column holds those; give "
-                "all columns one type before the export, as frame.astype(float) does"
-            )
-            raise RefusedError([graph.refusal(joined, reason)])
         parts[1:] = [it.input[0] if it else name for it, name in zip(casts, parts, strict=True)][1:]
         parts = [graph.computed("Cast", it, to=onnx.TensorProto.DOUBLE) for it in parts]
     replace_operator(result, "Concat", parts)
