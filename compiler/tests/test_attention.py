@@ -17,7 +17,7 @@ SHAPES = {
 }
 SIZES = [(2, 7, 19), (1, 1, 1), (1, 103, 70), (0, 2, 2), (1, 0, 3)]
 # For each core, the tiles of the two products if the sizes are open.
-OPEN_TILES = {"avx2": "4x24_4x24", "sse2": "4x12_4x12", "wide": "6x64_8x32", "narrow": "6x16_8x12"}
+OPEN_TILES = {"avx2": "4x24_4x24", "sse2": "4x12_4x12", "wide": "6x64_8x32", "narrow": "5x16_7x12"}
 # The kernels that a run with only a few queries takes instead.
 FOR_FEW_QUERIES = ["attention_chunks_1_heads", "attention_merge"]
 MASKED_SOFTMAX = [

@@ -17,7 +17,13 @@ from compiler.tests.harness import (
 )
 from compiler.tests.test_integer_kernels import PLATFORMS, running
 
-INSTRUCTIONS = {"avx2": "pmaddubsw", "avx512": "pmaddubsw", "vnni": "vpdpbusd", "sdot": "sdot"}
+INSTRUCTIONS = {
+    "avx2": "pmaddubsw",
+    "avx512": "pmaddubsw",
+    "vnni": "vpdpbusd",
+    "sdot": "sdot",
+    "smmla": "sdot",
+}
 RANDOM = np.random.default_rng(0)
 
 
