@@ -76,7 +76,7 @@ fn a_forest_looks_the_same_on_both() {
 fn a_forest_takes_what_its_rules_allow() {
     let stage = linked_to_libdlr("run_once");
     let model = copy_of(built("treelite"));
-    let case = &cases(&built("treelite"))[0];
+    let case = &cases(built("treelite"))[0];
     for rule in ["data.1 == 4", "data.1 == 1 or data.1 == 4", "data.0 >= 2"] {
         fs::write(model.path().join("compiled.meta"), format!(r#"{{"InputRules": ["{rule}"]}}"#)).unwrap();
         check(case, &output_of(&mut run_once(&stage, &stage.ours(), model.path(), &case.inputs[0])));
