@@ -48,6 +48,6 @@ def test_every_operation_has_a_plain_loop_unless_the_lowering_knows_it():
         own = [kind] if not kind.__subclasses__() else []
         return own + [it for sub in kind.__subclasses__() for it in leaves(sub)]
 
-    known = "Relabel Transpose Slice Broadcast Concatenate Cast MinMax"
+    known = "Relabel Transpose Slice Broadcast Concatenate HalfFactors MinMax"
     known += " Require RequireRange DefineSizes MeasureSizes If Loop"
     assert {it.__name__ for it in leaves(Operation) if it not in DEFINERS} == set(known.split())

@@ -20,8 +20,8 @@ _TREE_LEAF_VECTOR_SIZE = 20
 _NODE_AND_STATISTICS = 36
 
 
-def rewrite(model: bytes, is_logistic: bool) -> bytes:
-    saved = bytearray(model.removeprefix(_MAGIC))
+def rewrite(model: bytearray, is_logistic: bool) -> bytes:
+    saved = model.removeprefix(_MAGIC)
     # Until 1.0 a file had no version, and its bias was a margin and not a probability.
     struct.pack_into("<II", saved, _LEARNER_VERSION, 0, 0)
     if is_logistic:
