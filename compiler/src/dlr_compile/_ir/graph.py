@@ -52,6 +52,13 @@ class Value:
         return f"{self.dtype}{list(self.shape)}"
 
 
+def number_of(value: Value) -> float | None:
+    """The element of a constant that has only one."""
+    if value.known is not None and value.is_constant and value.size == 1:
+        return float(value.known.item())
+    return None
+
+
 @dataclass(frozen=True)
 class Operation:
     """What a node computes. Each kind is a subclass in `operations`."""

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from dlr_compile._ir.dataflow import Dataflow
-from dlr_compile._ir.graph import Block, Node, Operation, Value, is_a
+from dlr_compile._ir.graph import Block, Node, Operation, Value, is_a, number_of
 from dlr_compile._ir.layout import reshape, transpose
 from dlr_compile._ir.operations.arithmetic import Elementwise
 from dlr_compile._ir.operations.images import Conv
@@ -107,7 +107,7 @@ class _Layout(Rewriter):
             inner, value = operands(node)
             pads = node.operation.pads
             only_grows = all(at_least(it, 0) == 1 for pair in pads for it in pair)
-            return (inner, pads) if only_grows and _number(value) == zero else None
+            return (inner, pads) if only_grows and number_of(value) == zero else None
         if is_a(node, Transpose):
             order = node.operation.order
             found = self._unpadded(operands(node)[0], zero)
@@ -126,16 +126,9 @@ def _zero_before(node: Node, zero: float) -> float | None:
     """The element that a conversion to or from quantised integers turns into `zero`, if any."""
     if not isinstance(node.operation, Quantise | Dequantise | SubtractZeroPoint):
         return None
-    *scales, zero_point = map(_number, node.inputs[1:])
+    *scales, zero_point = map(number_of, node.inputs[1:])
     if not all(scale and np.isfinite(scale) for scale in scales):
         return None
     if is_a(node, Quantise):
         return 0 if zero_point == zero else None
     return zero_point if zero == 0 else None
-
-
-def _number(value: Value) -> float | None:
-    """The element of a constant that has only one."""
-    if value.known is not None and value.is_constant and value.size == 1:
-        return float(value.known.item())
-    return None

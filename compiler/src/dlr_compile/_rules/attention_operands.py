@@ -8,14 +8,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from dlr_compile._ir.graph import Node, Value, is_a
+from dlr_compile._ir.graph import Node, Value, is_a, number_of
 from dlr_compile._ir.operations.arithmetic import Elementwise
 from dlr_compile._ir.operations.layout import Broadcast, Concatenate, Reshape, Transpose
 from dlr_compile._ir.positions import replaced
 from dlr_compile._kernels.attention.operands import Pieces
 from dlr_compile._lowering.context import Context
 from dlr_compile._plan.view import View
-from dlr_compile._rules.fusion import number_of
 from dlr_compile._sizes.polynomial import Shape
 
 # The most parts of a concatenation that are read where they lie.

@@ -70,7 +70,7 @@ def _stage_of(context: Context, node: Node | None) -> Stage | Declined:
 def _pads_large_image(stage: Stage) -> bool:
     """Whether the stage is dense, and would alone need a padded copy of a large image."""
     is_dense = isinstance(stage, ConvolutionStage) and not stage.is_depthwise
-    is_padded = any((axis.before, axis.after) != (0, 0) for axis in stage.windows.axes)
+    is_padded = any(axis.is_padded for axis in stage.windows.axes)
     return is_dense and is_padded and likely_elements(stage.windows.image) >= SMALLEST_CHAINED
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import reduce
 
 from dlr_compile._ir.dataflow import Dataflow
-from dlr_compile._ir.graph import Node, Value, is_a
+from dlr_compile._ir.graph import Node, Value, is_a, number_of
 from dlr_compile._ir.operations.arithmetic import Cast, Elementwise, Reduce
 from dlr_compile._ir.operations.layout import Reshape
 from dlr_compile._ir.operations.quantised import Dequantise, Quantise
@@ -37,13 +37,6 @@ def unless_floats(node: Node) -> Declined | None:
     if other := next((it.dtype for it in values if it.dtype != "float32"), None):
         return Declined(f"it computes in {other}, and the kernel in float32")
     return EMPTY if any(0 in it.shape for it in values) else None
-
-
-def number_of(value: Value) -> float | None:
-    """The element of a constant that has only one."""
-    if value.known is not None and value.is_constant and value.size == 1:
-        return float(value.known.item())
-    return None
 
 
 def quantisation_of(node: Node | None, kind: type[Quantise | Dequantise]) -> Quantisation | None:

@@ -40,6 +40,10 @@ class Axis:
         return sizes.maximum(0, self.source(self.outputs - 1, self.taps - 1) + 1 - self.size)
 
     @property
+    def is_padded(self) -> bool:
+        return (self.before, self.after) != (0, 0)
+
+    @property
     def padded_size(self) -> Size:
         return self.before + self.size + self.after
 

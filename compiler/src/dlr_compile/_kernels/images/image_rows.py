@@ -44,7 +44,7 @@ class ImageRows:
                 top = output * axis.stride - axis.before
                 first: Scalar | int = 0
                 stop: Scalar | Size = axis.taps
-                if (axis.before, axis.after) != (0, 0):
+                if axis.is_padded:
                     first = (axis.dilation - 1 - top).maximum(0) // axis.dilation
                     inside = (axis.size + axis.dilation - 1 - top).maximum(0) // axis.dilation
                     stop = inside.minimum(axis.taps)
